@@ -1,0 +1,1 @@
+//! Tickwire's benchmarks.

@@ -1,0 +1,1 @@
+//! Tickwire's wire format and reliability engine, with no I/O.

@@ -1,0 +1,1 @@
+//! Tickwire's event loop and I/O back ends.

@@ -1,0 +1,1 @@
+//! Tickwire topics: publishers and subscribers.

@@ -1,0 +1,1 @@
+//! Tickwire queues over reliable unicast.

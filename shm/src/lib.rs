@@ -1,0 +1,1 @@
+//! Tickwire topics over shared memory.

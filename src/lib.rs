@@ -1,0 +1,1 @@
+//! Low-latency messaging for x86 Linux.
