@@ -1,1 +1,16 @@
 //! Lock-free rings for Tickwire, on the heap or in a mapped file, and their wake-ups.
+//!
+//! Processes share a [`MappedFile`], whose kernel locks also tell who is alive. A thread that has
+//! nothing to do sleeps on a [`Signal`], and an event loop on a [`Doorbell`].
+
+#![allow(unsafe_code)]
+
+mod doorbell;
+mod lock;
+mod mapped;
+mod signal;
+
+pub use doorbell::Doorbell;
+pub use lock::LockGuard;
+pub use mapped::{MappedFile, create_private_dir};
+pub use signal::{Signal, Ticket};

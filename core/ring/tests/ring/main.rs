@@ -1,0 +1,4 @@
+//! The rings and their wake-ups, through the public interface.
+
+mod mapped;
+mod wake;
