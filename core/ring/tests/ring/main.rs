@@ -1,4 +1,5 @@
 //! The rings and their wake-ups, through the public interface.
 
 mod mapped;
+mod pipe;
 mod wake;

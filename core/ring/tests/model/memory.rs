@@ -1,0 +1,43 @@
+//! Memory that reports each access to loom, which fails the test if two of them race.
+
+use std::cell::UnsafeCell;
+use std::slice;
+
+pub(crate) use loom::sync::atomic::{AtomicBool, AtomicU64};
+
+/// The models use rings so small that they stay within this many eight-byte words.
+const WORDS: usize = 32;
+
+#[derive(Debug)]
+pub(crate) struct Buffer {
+    bytes: UnsafeCell<[u8; WORDS * 8]>,
+    watchers: [loom::cell::UnsafeCell<()>; WORDS],
+}
+
+// SAFETY: loom runs one thread at a time, and the watchers catch what would be a race.
+unsafe impl Sync for Buffer {}
+
+impl Buffer {
+    pub(crate) fn new(_len: usize) -> Self {
+        Self { bytes: UnsafeCell::new([0; WORDS * 8]), watchers: Default::default() }
+    }
+
+    fn watchers(&self, offset: usize, len: usize) -> &[loom::cell::UnsafeCell<()>] {
+        &self.watchers[offset / 8..(offset + len).div_ceil(8)]
+    }
+
+    pub(crate) unsafe fn bytes(&self, offset: usize, len: usize) -> &[u8] {
+        self.watchers(offset, len).iter().for_each(|word| word.with(|_| ()));
+        // SAFETY: the watchers have checked the bounds and that no write races with this.
+        unsafe { slice::from_raw_parts(self.bytes.get().cast::<u8>().add(offset), len) }
+    }
+
+    #[expect(clippy::mut_from_ref, reason = "it mirrors the real buffer")]
+    pub(crate) unsafe fn bytes_mut(&self, offset: usize, len: usize) -> &mut [u8] {
+        self.watchers(offset, len).iter().for_each(|word| word.with_mut(|_| ()));
+        // SAFETY: the watchers have checked the bounds and that no access races with this.
+        unsafe { slice::from_raw_parts_mut(self.bytes.get().cast::<u8>().add(offset), len) }
+    }
+
+    pub(crate) fn prefetch_to_write(&self, _offset: usize) {}
+}
