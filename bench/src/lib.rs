@@ -1,1 +1,36 @@
-//! Tickwire's benchmarks.
+//! Tickwire's benchmarks: `tickwire bench`, and the parts it is made of.
+//!
+//! A [`Plan`] says what to measure, and a [`Transport`] opens the [`End`]s that carry the
+//! messages. The workloads are written once, over those two traits, so that Tickwire, bare UDP and
+//! any other product run exactly the same loops. [`Contender::measure`] runs one plan on test
+//! hosts and gives a [`Report`]; [`compare`] runs several contenders in turn and gives ratios.
+//!
+//! ```no_run
+//! use tickwire_bench::{Contender, Plan, Testbed, Udp, Workload};
+//!
+//! let testbed = Testbed::detect(); // before any thread starts
+//! let report = Udp::Unicast.measure(&Plan::new(Workload::PingPong), &testbed)?;
+//! println!("{report}");
+//! # anyhow::Ok(())
+//! ```
+
+mod command;
+mod compare;
+mod ends;
+mod latency;
+mod plan;
+mod report;
+mod testbed;
+mod text;
+mod transport;
+mod workload;
+
+pub use command::{Args, run};
+pub use compare::{Comparison, Ratio, Spread, compare};
+pub use ends::Udp;
+pub use latency::{Latency, LatencyKind};
+pub use plan::{Idle, Plan, Workload};
+pub use report::{ReceiverReport, Report, SenderReport, Setting};
+pub use testbed::{Hosts, Testbed};
+pub use transport::{End, Reach, RepairCounts, Role, Route, Seat, Transport};
+pub use workload::Contender;

@@ -1,0 +1,98 @@
+//! A short look at everything, with the bare floor beside it.
+
+use std::io::Write;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+
+use super::entrant::Protocol::{self, Rmm, Rum, Shm, Udp};
+use super::{Args, Usage, print_json};
+use crate::{Contender, Plan, Report, Testbed, Workload};
+
+const RUN_TIME: Duration = Duration::from_millis(900);
+const DEFAULT_LOSS: f64 = 0.01;
+const RATE: u64 = 10_000;
+
+/// A plan, and those who run it.
+type Stop = (Plan, Vec<Box<dyn Contender>>);
+
+pub(super) fn run(args: &Args, testbed: &Testbed, out: &mut impl Write) -> Result<Vec<Report>> {
+    let stops = itinerary(args, testbed.refusal().is_none()).map_err(Usage)?;
+    let mut runs = Vec::new();
+    for (plan, contenders) in &stops {
+        for (index, contender) in contenders.iter().enumerate() {
+            let report = contender.measure(plan, testbed)?;
+            if !args.json {
+                print_run(&report, index == 0, out)?;
+            }
+            runs.push(report);
+        }
+    }
+    if args.json {
+        /// The first run's fields come first, so that whatever reads one run can read this too.
+        #[derive(Serialize)]
+        struct Tour<'a> {
+            #[serde(flatten)]
+            first: Option<&'a Report>,
+            runs: &'a [Report],
+        }
+        print_json(&Tour { first: runs.first(), runs: &runs }, out)?;
+    }
+    Ok(runs)
+}
+
+fn itinerary(args: &Args, has_hosts: bool) -> Result<Vec<Stop>> {
+    ensure!(args.against.is_empty(), "--against needs a workload: latency, throughput or fanout");
+    ensure!(args.offload.is_none(), "the tour sets --offload itself; use it with a workload");
+    let has_link = has_hosts && args.transport != Some(Shm);
+    let loss = args.loss.unwrap_or(if has_link { DEFAULT_LOSS } else { 0.0 });
+    let plan = |workload, loss, offload| {
+        let duration = args.duration.unwrap_or(RUN_TIME);
+        Plan { duration, loss, offload, ..args.plan(workload) }
+    };
+    let fanout = Workload::Fanout { receivers: 4, rate: RATE };
+    // The last of each row says whether it differs from an earlier row only by its link.
+    let stops: [(Plan, &[Protocol], bool); 6] = [
+        (plan(Workload::PingPong, 0.0, None), &[Rmm, Rum, Udp, Shm], false),
+        (plan(Workload::OpenLoop { rate: RATE }, 0.0, None), &[Rmm, Udp], false),
+        (plan(Workload::Throughput, 0.0, None), &[Rmm, Rum, Udp, Shm], false),
+        (plan(Workload::Throughput, 0.0, Some(true)), &[Rmm, Rum, Udp], true),
+        (plan(Workload::PingPong, loss, None), &[Rmm, Rum], true),
+        (plan(fanout, loss, None), &[Rmm], false),
+    ];
+
+    let entrant = args.entrant();
+    let mut itinerary = Vec::new();
+    for (plan, protocols, needs_link) in stops {
+        if needs_link && !has_link {
+            continue;
+        }
+        plan.check()?;
+        let entrants = match args.transport {
+            Some(_) => vec![entrant.clone()],
+            None => protocols.iter().map(|&protocol| entrant.on(protocol)).collect(),
+        };
+        let contenders =
+            entrants.iter().map(|each| each.contender(&plan)).collect::<Result<_>>()?;
+        itinerary.push((plan, contenders));
+    }
+    Ok(itinerary)
+}
+
+fn print_run(report: &Report, is_first: bool, out: &mut impl Write) -> Result<()> {
+    if is_first {
+        writeln!(
+            out,
+            "\n{}, {}-byte messages\n({})",
+            report.workload, report.size, report.setting
+        )?;
+    }
+    writeln!(out, "  {}", report.headline())?;
+    if matches!(report.workload, Workload::Fanout { .. }) {
+        let mut rows = String::new();
+        report.write_receivers(&mut rows)?;
+        write!(out, "{rows}")?;
+    }
+    Ok(())
+}

@@ -1,0 +1,5 @@
+//! The benchmark must tell the truth. Speed itself is never asserted here.
+
+mod command;
+mod method;
+mod scripted;
