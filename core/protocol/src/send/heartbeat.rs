@@ -1,0 +1,93 @@
+//! When to send a heartbeat: soon after the last frame, then less and less often.
+
+use crate::Time;
+use crate::time::nanos;
+use std::time::Duration;
+
+/// Frames closer together than this are steady traffic, whose next frame reveals a loss by itself.
+const STEADY_GAP_NANOS: u64 = 500_000;
+/// The longest pause while anything is unconfirmed or awaited.
+const UNSETTLED_PERIOD: Duration = Duration::from_millis(20);
+/// Steady traffic still announces itself this often, which keeps the round trip measured.
+const ANNOUNCE_PERIOD: Duration = Duration::from_millis(100);
+/// Receivers cannot make a sender send heartbeats more often than this.
+const LEAST_ANSWER_GAP: Duration = Duration::from_millis(1);
+
+#[derive(Debug)]
+pub(super) struct HeartbeatTimer {
+    due: Time,
+    /// The pause that follows the next heartbeat.
+    backoff: Duration,
+    last_sent: Time,
+    last_frame: Time,
+    usual_gap_nanos: u64,
+    /// Whether `due` is a turn booked with the session's heartbeat budget.
+    booked: bool,
+}
+
+impl HeartbeatTimer {
+    pub fn new(now: Time, round_trip: Duration) -> Self {
+        Self {
+            due: now,
+            backoff: round_trip * 2,
+            last_sent: now,
+            last_frame: Time::ZERO,
+            usual_gap_nanos: 2 * STEADY_GAP_NANOS,
+            booked: false,
+        }
+    }
+
+    pub fn deadline(&self) -> Time {
+        self.due
+    }
+
+    /// New frames left. If `more_expected`, the usual gap is allowed to pass first.
+    pub fn frames_sent(&mut self, now: Time, round_trip: Duration, more_expected: bool) {
+        let gap = nanos(now - self.last_frame).min(2 * STEADY_GAP_NANOS);
+        self.usual_gap_nanos = (3 * self.usual_gap_nanos + gap) / 4;
+        self.last_frame = now;
+        self.backoff = round_trip * 4;
+        let mut wait = round_trip * 2;
+        if more_expected && self.usual_gap_nanos < STEADY_GAP_NANOS {
+            wait = wait.max(Duration::from_nanos(2 * self.usual_gap_nanos));
+        }
+        if !self.booked {
+            self.due = (now + wait).min((self.last_sent + ANNOUNCE_PERIOD).max(now));
+        }
+    }
+
+    /// Something happened that receivers must hear of, or answer: start the back-off again.
+    pub fn restart(&mut self, first: Time, round_trip: Duration) {
+        self.backoff = round_trip * 4;
+        self.bring_forward(first);
+    }
+
+    /// Somebody asked for a heartbeat.
+    pub fn answer(&mut self, now: Time) {
+        self.bring_forward(now.max(self.last_sent + LEAST_ANSWER_GAP));
+    }
+
+    fn bring_forward(&mut self, time: Time) {
+        if !self.booked {
+            self.due = self.due.min(time);
+        }
+    }
+
+    /// Whether to send one now. `book` gives the session's next free turn, and is asked only once.
+    pub fn poll(&mut self, now: Time, book: impl FnOnce() -> Time) -> bool {
+        if self.due <= now && !self.booked {
+            self.due = book();
+            self.booked = true;
+        }
+        self.due <= now
+    }
+
+    /// One was sent. `rest_until` is when the next is due, if nothing is outstanding.
+    pub fn sent(&mut self, now: Time, rest_until: Option<Time>) {
+        self.booked = false;
+        self.last_sent = now;
+        self.backoff = self.backoff.min(UNSETTLED_PERIOD);
+        self.due = rest_until.unwrap_or(now + self.backoff);
+        self.backoff *= 4;
+    }
+}

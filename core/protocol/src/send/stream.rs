@@ -1,0 +1,326 @@
+//! One outgoing stream: what it accepts, and what it sends on each turn.
+
+use super::audience::{Audience, Standing, Summary};
+use super::heartbeat::HeartbeatTimer;
+use super::log::SendLog;
+use super::repair::RepairQueue;
+use super::{Origin, Refusal, Session};
+use crate::wire::{Body, Heartbeat, Names, Packet, flag};
+use crate::{Cast, INITIAL_WINDOW, MAX_MESSAGE_LEN, Notice, Outputs, Pace, Time, Wire};
+use std::time::Duration;
+
+/// Messages are refused while this many bytes wait to be sent for the first time.
+const MAX_UNSENT: usize = 256 << 10;
+/// Or while the log has grown this far beyond its history, for receivers that lag.
+const MAX_OWED: usize = 8 << 20;
+/// How soon to try again when the wire has no room.
+const WIRE_RETRY: Duration = Duration::from_micros(50);
+
+/// The time in which subscribers that are already listening are expected to join. Nothing is
+/// forgotten during it, and with nobody to set the pace only a first window is sent.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Discovery {
+    pub until: Time,
+    limit: u64,
+}
+
+#[derive(Debug)]
+pub(super) struct Outgoing {
+    pub id: u32,
+    pub name: String,
+    pub log: SendLog,
+    pub audience: Audience,
+    pub heartbeat: HeartbeatTimer,
+    /// For receivers that set the pace, and for those that do not.
+    pub repairs: RepairQueue,
+    pub side_repairs: RepairQueue,
+    /// The first frame not yet sent.
+    pub sent: u64,
+    pub opened_at: Time,
+    pub first_sequence: u64,
+    pub mark: u64,
+    /// The application waits for this many subscribers, or for confirmation up to this message.
+    pub wanted_audience: usize,
+    pub wanted_sequence: u64,
+    pub ended: bool,
+    pub ended_at: Time,
+    pub refused: bool,
+    pub removed: bool,
+    pub discovery: Discovery,
+    pub last_frame_at: Option<Time>,
+    /// Since when receivers have kept the backlog from draining.
+    held_since: Option<Time>,
+    /// Whether the next heartbeat must draw an answer from a silent receiver.
+    is_probing: bool,
+    /// Whether the latest attempt to send left nothing behind.
+    was_drained: bool,
+}
+
+impl Outgoing {
+    pub fn new(now: Time, session: &Session, id: u32, name: &str, origin: Origin) -> Self {
+        Self {
+            id,
+            name: name.into(),
+            log: SendLog::new(session.id, id, session.settings.frame_size, origin),
+            audience: Audience::default(),
+            heartbeat: HeartbeatTimer::new(now, session.round_trip.get()),
+            repairs: RepairQueue::default(),
+            side_repairs: RepairQueue::default(),
+            sent: origin.frame,
+            opened_at: now,
+            first_sequence: origin.sequence,
+            mark: origin.sequence,
+            wanted_audience: 0,
+            wanted_sequence: 0,
+            ended: false,
+            ended_at: Time::NEVER,
+            refused: false,
+            removed: false,
+            discovery: Discovery::new(now, origin.frame, session),
+            last_frame_at: None,
+            held_since: None,
+            is_probing: false,
+            was_drained: true,
+        }
+    }
+
+    /// Whether a message of `len` bytes may start a frame. One that may is taken whole.
+    pub fn check_room(&self, len: usize, session: &Session) -> Result<(), Refusal> {
+        let unsent = (self.log.frames().end - self.sent) as usize * self.log.frame_size();
+        if len > MAX_MESSAGE_LEN {
+            Err(Refusal::TooLarge(len))
+        } else if self.refused {
+            Err(Refusal::NotServed)
+        } else if self.ended {
+            Err(Refusal::Ended)
+        } else if unsent >= MAX_UNSENT || self.is_log_full(session) {
+            Err(Refusal::WouldBlock)
+        } else {
+            Ok(())
+        }
+    }
+
+    pub fn is_log_full(&self, session: &Session) -> bool {
+        self.log.memory() >= session.settings.history + MAX_OWED
+    }
+
+    pub fn has_unsent(&self) -> bool {
+        self.sent < self.log.frames().end || self.log.has_open_frame()
+    }
+
+    pub fn names<'a>(&'a self, session: &'a Session) -> Names<'a> {
+        Names { name: &self.name, failover_group: &session.settings.failover_group }
+    }
+
+    /// Does all that is due. Returns the frames sent, and when to call again.
+    pub fn poll_transmit(
+        &mut self,
+        now: Time,
+        session: &mut Session,
+        outputs: &mut Outputs,
+        wire: &mut dyn Wire,
+    ) -> (u64, Time) {
+        if self.removed {
+            return (0, Time::NEVER);
+        }
+        let mut deadline = self.review_audience(now, session, outputs);
+        let audience = self.audience.summary();
+        let repaired = self.repairs.poll_transmit(now, &mut self.log, &mut session.repairs, wire);
+        let limit = self.limit(now, audience, session);
+        let fresh = self.send_new_frames(now, limit, true, session, outputs, wire);
+        let side = &mut session.side_repairs;
+        let repaired = repaired + self.side_repairs.poll_transmit(now, &mut self.log, side, wire);
+        if repaired > 0 {
+            outputs.counters.repairs_sent += repaired;
+            let round_trip = session.round_trip.get();
+            self.heartbeat.restart(now + round_trip * 2, round_trip);
+        }
+        if now < self.discovery.until {
+            deadline = deadline.min(self.discovery.until);
+        } else {
+            let owed_from = audience.owed_from.unwrap_or(u64::MAX);
+            self.log.release(owed_from.min(self.sent), session.settings.history);
+        }
+        let is_held = (self.has_unsent() && self.sent >= limit) || self.is_log_full(session);
+        if self.heartbeat.poll(now, || session.heartbeats.book(now)) {
+            self.send_heartbeat(now, audience, is_held, session, outputs);
+        }
+        let mut sendable_at = self.repairs.deadline(&session.repairs);
+        sendable_at = sendable_at.min(self.side_repairs.deadline(&session.side_repairs));
+        if self.has_unsent() && self.sent < limit {
+            sendable_at = sendable_at.min(session.pacer_ready_at());
+        }
+        let retry_at = if sendable_at <= now { now + WIRE_RETRY } else { sendable_at };
+        let cut_at = self.watch_lag(now, is_held, session, outputs);
+        (repaired + fresh, deadline.min(retry_at).min(cut_at).min(self.heartbeat.deadline()))
+    }
+
+    fn review_audience(&mut self, now: Time, session: &Session, outputs: &mut Outputs) -> Time {
+        if session.cast == Cast::Connection {
+            return Time::NEVER;
+        }
+        if self.audience.deadline() <= now {
+            let needs_probe = self.audience.review(now, |member| {
+                let (topic, address) = (self.name.clone(), member.address);
+                outputs.notify(Notice::SubscriberDropped { topic, address });
+            });
+            if needs_probe {
+                self.heartbeat.answer(now);
+                self.is_probing = true;
+            }
+        }
+        self.audience.deadline()
+    }
+
+    /// The first frame that must not be sent yet.
+    pub fn limit(&mut self, now: Time, audience: Summary, session: &Session) -> u64 {
+        if let Some(limit) = audience.limit {
+            return limit;
+        }
+        if session.cast == Cast::Connection {
+            return 0;
+        }
+        // Somebody may have begun to listen during a quiet spell, and is told by the next frame.
+        let was_quiet = now >= self.quiet_from(session).max(self.discovery.until);
+        if was_quiet && self.was_drained && self.has_unsent() {
+            self.discovery = Discovery::new(now, self.sent, session);
+        }
+        if now < self.discovery.until { self.discovery.limit } else { u64::MAX }
+    }
+
+    /// Sends frames up to `limit`. With `flush`, the open frame follows if there is room for it;
+    /// otherwise it goes on gathering messages.
+    pub fn send_new_frames(
+        &mut self,
+        now: Time,
+        limit: u64,
+        flush: bool,
+        session: &mut Session,
+        outputs: &mut Outputs,
+        wire: &mut dyn Wire,
+    ) -> u64 {
+        let first = self.sent;
+        while self.sent < limit && session.pacer_ready_at() <= now {
+            if flush && self.log.frames().end < limit.min(self.sent + session.longest_run) {
+                self.log.seal();
+            }
+            let end = limit.min(self.log.frames().end).min(self.sent + session.longest_run);
+            if self.sent == end || !(flush || self.log.is_in_full_block(self.sent)) {
+                break;
+            }
+            let (bytes, count) = self.log.run(self.sent..end);
+            let taken = wire.send(session.destination, bytes, self.log.frame_size());
+            let len = bytes.len().min(taken * self.log.frame_size()) as u64;
+            session.charge_pacer(now, len);
+            outputs.counters.bytes_sent += len;
+            let taken = self.sent..self.sent + taken as u64;
+            self.sent = taken.end;
+            self.log.entries_mut(taken.clone()).for_each(|entry| entry.sent_at = now);
+            if taken.end - taken.start < count {
+                break;
+            }
+        }
+        self.was_drained = !self.has_unsent();
+        if self.sent > first {
+            outputs.counters.frames_sent += self.sent - first;
+            self.last_frame_at = Some(now);
+            let is_awaited = self.ended || self.wanted_sequence == self.log.next_sequence();
+            let more_expected = self.sent < limit && !is_awaited;
+            self.heartbeat.frames_sent(now, session.round_trip.get(), more_expected);
+        }
+        self.sent - first
+    }
+
+    fn send_heartbeat(
+        &mut self,
+        now: Time,
+        audience: Summary,
+        is_held: bool,
+        session: &Session,
+        outputs: &mut Outputs,
+    ) {
+        let is_settled = !is_held && self.is_settled(now, audience, session);
+        // Statuses come by themselves, lazily. Asking for them after every lone message would
+        // bring the whole group's answers down on a publisher that is not waiting for any.
+        let is_waiting = is_held
+            || self.ended
+            || audience.joining > 0
+            || audience.present < self.wanted_audience
+            || session.cast == Cast::Connection;
+        let is_probing = std::mem::take(&mut self.is_probing);
+        let ask = is_settled || is_waiting || is_probing || self.awaits_confirmation();
+        let ended = self.ended && !self.has_unsent();
+        let heartbeat = Heartbeat {
+            time: now.as_nanos(),
+            next_frame: self.sent,
+            next_sequence: self.log.header(self.sent).sequence,
+            round_trip: session.round_trip.get().as_nanos() as u32,
+            audience: (audience.present + audience.joining) as u32,
+            flags: flag(Heartbeat::ASK, ask) | flag(Heartbeat::ENDED, ended),
+        };
+        let body = Body::Heartbeat(heartbeat, self.names(session));
+        outputs.queue(session.destination, Packet { session: session.id, stream: self.id, body });
+        outputs.counters.heartbeats_sent += 1;
+        let rest_until = match session.cast {
+            Cast::Group => now.next_tick(session.settings.peer_timeout / 5),
+            Cast::Connection => Time::NEVER,
+        };
+        self.heartbeat.sent(now, (is_settled || self.refused).then_some(rest_until));
+    }
+
+    fn awaits_confirmation(&self) -> bool {
+        self.audience.members().iter().any(|member| {
+            member.standing == Standing::Present && member.received_sequence < self.wanted_sequence
+        })
+    }
+
+    /// Whether receivers have nothing more to learn or to confirm.
+    fn is_settled(&self, now: Time, audience: Summary, session: &Session) -> bool {
+        if session.cast == Cast::Connection {
+            let member = self.audience.members().first();
+            return member.is_some_and(|member| member.processed >= self.log.next_sequence());
+        }
+        now >= self.quiet_from(session).max(self.discovery.until)
+            && audience.joining == 0
+            && audience.present >= self.wanted_audience
+            && audience.unconfirmed_from.is_none_or(|frame| frame >= self.sent && !self.ended)
+    }
+
+    /// From when a subscriber that missed the last frames, and has not joined, is given up on.
+    pub fn quiet_from(&self, session: &Session) -> Time {
+        self.last_frame_at.map_or(Time::ZERO, |time| time + session.settings.join_time)
+    }
+
+    /// Cuts a laggard loose once it has held the stream for `max_lag`. Says when to look again.
+    fn watch_lag(
+        &mut self,
+        now: Time,
+        is_held: bool,
+        session: &Session,
+        outputs: &mut Outputs,
+    ) -> Time {
+        let Some(max_lag) = session.settings.max_lag.filter(|_| is_held) else {
+            self.held_since = None;
+            return Time::NEVER;
+        };
+        let cut_at = *self.held_since.get_or_insert(now) + max_lag;
+        if now < cut_at {
+            return cut_at;
+        }
+        self.held_since = None;
+        if let Some(member) = self.audience.cut_slowest_loose() {
+            let (topic, address) = (self.name.clone(), member.address);
+            outputs.notify(Notice::SubscriberCutLoose { topic, address });
+        }
+        now + WIRE_RETRY
+    }
+}
+
+impl Discovery {
+    fn new(now: Time, frame: u64, session: &Session) -> Self {
+        let settings = &session.settings;
+        let waits = session.cast == Cast::Group && settings.reliable && settings.pace != Pace::None;
+        let until = if waits { now + settings.join_time } else { Time::ZERO };
+        Self { until, limit: frame + INITIAL_WINDOW }
+    }
+}
