@@ -12,6 +12,7 @@ mod lock;
 mod mapped;
 mod memory;
 mod pipe;
+pub mod queue;
 mod signal;
 
 pub use doorbell::Doorbell;

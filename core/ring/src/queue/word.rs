@@ -1,0 +1,251 @@
+//! What the ring's 64-bit words mean.
+//!
+//! Segments are reused, so the words that are compared and swapped carry the low bits of their
+//! segment's number. A user that was stopped for a while then fails, instead of doing harm.
+
+const fn bits(word: u64, from: u32, count: u32) -> u64 {
+    (word >> from) & ((1 << count) - 1)
+}
+
+/// One use of a stretch of memory: `number` never repeats, `index` says where it lies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Segment(pub u64);
+
+impl Segment {
+    pub const INDEX_BITS: u32 = 17;
+
+    #[inline]
+    pub fn new(number: u64, index: usize) -> Self {
+        Self(number << Self::INDEX_BITS | index as u64)
+    }
+
+    #[inline]
+    pub fn number(self) -> u64 {
+        self.0 >> Self::INDEX_BITS
+    }
+
+    #[inline]
+    pub fn index(self) -> usize {
+        bits(self.0, 0, Self::INDEX_BITS) as usize
+    }
+
+    #[inline]
+    pub fn at(self, slot: usize) -> Place {
+        Place { segment: self, slot }
+    }
+}
+
+/// Where a message stands in its ring. Places compare in queue order and are never reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub(super) segment: Segment,
+    pub(super) slot: usize,
+}
+
+impl Place {
+    /// Comes before every message. Its words are zero.
+    pub const START: Self = Self { segment: Segment(0), slot: 0 };
+
+    /// The place `count` messages later in the same run.
+    #[inline]
+    #[must_use]
+    pub fn plus(self, count: usize) -> Self {
+        self.segment.at(self.slot + count)
+    }
+
+    /// The form in which to store it.
+    pub fn to_words(self) -> [u64; 2] {
+        [self.segment.0, self.slot as u64]
+    }
+
+    /// Undoes [`to_words`](Self::to_words).
+    pub fn from_words([segment, slot]: [u64; 2]) -> Self {
+        Segment(segment).at(slot as usize)
+    }
+}
+
+/// The state of a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Slot {
+    /// Nothing from here on can be seen yet.
+    Empty,
+    /// The segment was closed here. A slot of a segment that has been reused reads the same.
+    End,
+    /// The first of `count` slots that are not committed. The other ones mean nothing yet.
+    Pending {
+        seat: u16,
+        count: u16,
+    },
+    Ready {
+        backouts: u16,
+    },
+    Held {
+        seat: u16,
+        backouts: u16,
+    },
+    Done,
+}
+
+impl Slot {
+    #[inline]
+    pub fn pack(self, segment: Segment) -> u64 {
+        let (kind, seat, count) = match self {
+            Self::Empty => (0, 0, 0),
+            Self::Pending { seat, count } => (1, seat, count),
+            Self::Ready { backouts } => (2, 0, backouts),
+            Self::Held { seat, backouts } => (3, seat, backouts),
+            Self::Done => (4, 0, 0),
+            Self::End => (5, 0, 0),
+        };
+        segment.number() << 32 | u64::from(count) << 16 | u64::from(seat) << 3 | kind
+    }
+
+    #[inline]
+    pub fn unpack(word: u64, segment: Segment) -> Self {
+        if word >> 32 != bits(segment.number(), 0, 32) {
+            return Self::End;
+        }
+        let (seat, count) = (bits(word, 3, 13) as u16, bits(word, 16, 16) as u16);
+        match bits(word, 0, 3) {
+            0 => Self::Empty,
+            1 => Self::Pending { seat, count },
+            2 => Self::Ready { backouts: count },
+            3 => Self::Held { seat, backouts: count },
+            4 => Self::Done,
+            _ => Self::End,
+        }
+    }
+}
+
+/// How much of a segment is taken, and by whom the last run was.
+///
+/// Naming the last run lets the next putter mark it as pending. So a putter touches the cache
+/// line that getters watch only when it commits, and still cannot hide later messages by dying.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Tail {
+    pub slots: usize,
+    pub lines: usize,
+    pub last_seat: u16,
+    pub last_count: u16,
+    pub closed: bool,
+}
+
+impl Tail {
+    const TAG_SHIFT: u32 = 41;
+
+    #[inline]
+    pub fn pack(self, segment: Segment) -> u64 {
+        segment.number() << Self::TAG_SHIFT
+            | u64::from(self.closed) << 40
+            | u64::from(self.last_count.saturating_sub(1)) << 32
+            | u64::from(self.last_seat) << 21
+            | (self.lines as u64) << 10
+            | self.slots as u64
+    }
+
+    /// `None` if the segment has been reused.
+    #[inline]
+    pub fn unpack(word: u64, segment: Segment) -> Option<Self> {
+        let tag = bits(segment.number(), 0, 64 - Self::TAG_SHIFT);
+        (word >> Self::TAG_SHIFT == tag).then(|| Self {
+            slots: bits(word, 0, 10) as usize,
+            lines: bits(word, 10, 11) as usize,
+            last_seat: bits(word, 21, 11) as u16,
+            last_count: bits(word, 32, 8) as u16 + 1,
+            closed: bits(word, 40, 1) == 1,
+        })
+    }
+}
+
+/// Where a message's bytes lie in its segment.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Locator {
+    /// The line on which its run begins, with the run's deadline and header.
+    pub run_line: usize,
+    pub offset: usize,
+    pub len: usize,
+    pub ordinal: u8,
+    /// The body is in a file of its own.
+    pub spilled: bool,
+}
+
+impl Locator {
+    #[inline]
+    pub fn pack(self) -> u64 {
+        u64::from(self.spilled) << 56
+            | u64::from(self.ordinal) << 48
+            | (self.len as u64) << 32
+            | (self.offset as u64) << 12
+            | self.run_line as u64
+    }
+
+    #[inline]
+    pub fn unpack(word: u64) -> Self {
+        Self {
+            run_line: bits(word, 0, 12) as usize,
+            offset: bits(word, 12, 20) as usize,
+            len: bits(word, 32, 16) as usize,
+            ordinal: bits(word, 48, 8) as u8,
+            spilled: bits(word, 56, 1) == 1,
+        }
+    }
+}
+
+/// The first word of a run.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Prefix {
+    pub deadline: u64,
+    pub header_len: usize,
+}
+
+impl Prefix {
+    const NEVER: u64 = (1 << 48) - 1;
+
+    #[inline]
+    pub fn pack(self) -> u64 {
+        self.deadline.min(Self::NEVER) << 16 | self.header_len as u64
+    }
+
+    #[inline]
+    pub fn unpack(word: u64) -> Self {
+        let deadline = if word >> 16 == Self::NEVER { u64::MAX } else { word >> 16 };
+        Self { deadline, header_len: bits(word, 0, 16) as usize }
+    }
+}
+
+/// What a stretch of memory is being used for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Use {
+    /// Free, and without memory behind it.
+    Vacant,
+    /// Free, and ready.
+    Spare,
+    /// One seat is working on it, to make it segment `number` or to give its memory back.
+    Taken {
+        seat: u16,
+        number: u64,
+    },
+    Live {
+        number: u64,
+    },
+}
+
+impl Use {
+    pub fn pack(self) -> u64 {
+        match self {
+            Self::Vacant => 0,
+            Self::Spare => 1,
+            Self::Taken { seat, number } => number << 16 | u64::from(seat) << 2 | 2,
+            Self::Live { number } => number << 16 | 3,
+        }
+    }
+
+    pub fn unpack(word: u64) -> Self {
+        match bits(word, 0, 2) {
+            0 => Self::Vacant,
+            1 => Self::Spare,
+            2 => Self::Taken { seat: bits(word, 2, 14) as u16, number: word >> 16 },
+            _ => Self::Live { number: word >> 16 },
+        }
+    }
+}
