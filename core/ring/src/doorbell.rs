@@ -42,10 +42,15 @@ impl Doorbell {
         Ok(Self(pipe))
     }
 
-    /// Forgets earlier rings and asks for the next one.
-    pub fn arm(&self, word: &AtomicU32) {
+    /// Forgets earlier rings, for a sleeper that has its own way to ask for the next.
+    pub fn silence(&self) {
         let mut rings = [0; 256];
         while (&self.0).read(&mut rings).is_ok_and(|count| count == rings.len()) {}
+    }
+
+    /// Forgets earlier rings and asks for the next one.
+    pub fn arm(&self, word: &AtomicU32) {
+        self.silence();
         // Each arming has its own value, so that a slow ringer cannot cancel a later one.
         word.store(word.load(Relaxed).wrapping_add(2) | SLEEPING, Release);
         fence(SeqCst);

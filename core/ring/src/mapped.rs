@@ -7,9 +7,11 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
-use memmap2::{MmapOptions, MmapRaw};
+use memmap2::{Advice, MmapOptions};
 use rustix::fs::{AtFlags, CWD, FallocateFlags, Mode, OFlags};
 use rustix::io::retry_on_intr;
+
+use crate::memory::Buffer;
 
 pub(crate) const OWNER_ONLY: Mode = Mode::RUSR.union(Mode::WUSR);
 
@@ -19,7 +21,7 @@ pub(crate) const OWNER_ONLY: Mode = Mode::RUSR.union(Mode::WUSR);
 /// `MappedFile` is a separate holder of [locks](Self::try_lock), even within one process.
 #[derive(Debug)]
 pub struct MappedFile {
-    map: MmapRaw,
+    pub(crate) buffer: Buffer,
     pub(crate) file: File,
     path: PathBuf,
 }
@@ -38,12 +40,23 @@ impl MappedFile {
         len: usize,
         prepare: impl FnOnce(&Self) -> io::Result<()>,
     ) -> io::Result<Self> {
+        Self::create_sparse(path, len, len, prepare)
+    }
+
+    /// As [`create`](Self::create), but space is reserved only for the first `reserved` bytes. The
+    /// rest must not be touched before it is [reserved](Self::reserve).
+    pub(crate) fn create_sparse(
+        path: &Path,
+        len: usize,
+        reserved: usize,
+        prepare: impl FnOnce(&Self) -> io::Result<()>,
+    ) -> io::Result<Self> {
         let dir = path.parent().filter(|dir| *dir != Path::new("")).unwrap_or(Path::new("."));
         let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
         let file = rustix::fs::open(dir, flags, OWNER_ONLY).map_err(failed("create", path))?;
-        retry_on_intr(|| rustix::fs::fallocate(&file, FallocateFlags::empty(), 0, len as u64))
-            .map_err(|cause| no_room(path, len, cause.into()))?;
+        rustix::fs::ftruncate(&file, len as u64).map_err(no_room(path, len))?;
         let mapped = Self::map(file.into(), path)?;
+        mapped.reserve(0, reserved)?;
         prepare(&mapped)?;
         let nameless = format!("/proc/self/fd/{}", mapped.file.as_raw_fd());
         rustix::fs::linkat(CWD, nameless, CWD, path, AtFlags::SYMLINK_FOLLOW)
@@ -80,7 +93,20 @@ impl MappedFile {
 
     fn map(file: File, path: &Path) -> io::Result<Self> {
         let map = MmapOptions::new().map_raw(&file).map_err(failed("map", path))?;
-        Ok(Self { map, file, path: path.to_owned() })
+        Ok(Self { buffer: Buffer(map), file, path: path.to_owned() })
+    }
+
+    /// Has the file system set space aside for a range.
+    pub(crate) fn reserve(&self, offset: usize, len: usize) -> io::Result<()> {
+        let flags = FallocateFlags::empty();
+        retry_on_intr(|| rustix::fs::fallocate(&self.file, flags, offset as u64, len as u64))
+            .map_err(no_room(&self.path, len))
+    }
+
+    /// Maps the first `len` bytes now, so that their first use takes no page faults.
+    pub(crate) fn prefault(&self, len: usize) {
+        // It is only advice: without it the pages are mapped as they are touched.
+        let _ = self.buffer.0.advise_range(Advice::PopulateWrite, 0, len);
     }
 
     /// The name under which the file was opened.
@@ -91,7 +117,7 @@ impl MappedFile {
     /// The file's length in bytes.
     #[inline]
     pub fn size(&self) -> usize {
-        self.map.len()
+        self.buffer.0.len()
     }
 
     /// Whether the file has lost its name since it was opened.
@@ -139,7 +165,7 @@ impl MappedFile {
     #[inline]
     pub(crate) fn pointer(&self, offset: usize, len: usize) -> *mut u8 {
         assert!(len <= self.size() && offset <= self.size() - len, "range outside the mapped file");
-        self.map.as_mut_ptr().wrapping_add(offset)
+        self.buffer.0.as_mut_ptr().wrapping_add(offset)
     }
 }
 
@@ -174,11 +200,13 @@ pub(crate) fn failed<E: Into<io::Error>>(verb: &str, path: &Path) -> impl FnOnce
     }
 }
 
-fn no_room(path: &Path, len: usize, cause: io::Error) -> io::Error {
-    let message = format!(
-        "cannot reserve {len} bytes for {}: {cause}; free that much on its file system, or \
-         enlarge it",
-        path.display()
-    );
-    io::Error::new(cause.kind(), message)
+fn no_room(path: &Path, len: usize) -> impl FnOnce(rustix::io::Errno) -> io::Error {
+    move |cause| {
+        let message = format!(
+            "cannot reserve {len} bytes for {}: {cause}; free that much on its file system, or \
+             enlarge it",
+            path.display()
+        );
+        io::Error::new(cause.kind(), message)
+    }
 }

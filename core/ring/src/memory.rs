@@ -4,15 +4,16 @@
 
 use std::arch::asm;
 use std::slice;
-pub(crate) use std::sync::atomic::{AtomicBool, AtomicU64};
+pub(crate) use std::sync::atomic::{AtomicBool, AtomicU64, fence};
 
 use memmap2::{MmapOptions, MmapRaw};
 
-/// Zeroed bytes of this process, which take up no memory until they are touched.
+/// Mapped bytes that several threads or processes use, each in its turn.
 #[derive(Debug)]
-pub(crate) struct Buffer(MmapRaw);
+pub(crate) struct Buffer(pub(crate) MmapRaw);
 
 impl Buffer {
+    /// Zeroed bytes of this process, which take up no memory until they are touched.
     pub(crate) fn new(len: usize) -> Self {
         let map = MmapOptions::new().len(len).no_reserve_swap().map_anon();
         Self(map.expect("out of address space").into())
@@ -44,6 +45,17 @@ impl Buffer {
         // SAFETY: a prefetch changes no memory and cannot fault.
         unsafe {
             asm!("prefetchw [{0}]", "prefetchw [{0} + 64]", in(reg) address,
+                options(nostack, readonly, preserves_flags));
+        }
+    }
+
+    /// Starts copying two cache lines from other cores, so that a later load does not wait.
+    #[inline]
+    pub(crate) fn prefetch_to_read(&self, offset: usize) {
+        let address = self.0.as_ptr().wrapping_add(offset);
+        // SAFETY: a prefetch changes no memory and cannot fault.
+        unsafe {
+            asm!("prefetcht0 [{0}]", "prefetcht0 [{0} + 64]", in(reg) address,
                 options(nostack, readonly, preserves_flags));
         }
     }

@@ -4,9 +4,7 @@ use crate::pipe::pipe;
 
 /// Sends records of these lengths through a 64-byte pipe, and then drops the writer.
 fn check(lengths: &'static [usize]) {
-    let mut model = loom::model::Builder::new();
-    model.preemption_bound = Some(3);
-    model.check(move || {
+    crate::check(3, move || {
         let (mut writer, mut reader) = pipe(64);
         thread::spawn(move || {
             for (tag, &len) in (1..).zip(lengths) {

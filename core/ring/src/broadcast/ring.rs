@@ -1,0 +1,205 @@
+//! The shared words of a broadcast ring, and its table of readers.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+
+use crate::MappedFile;
+use crate::memory::{AtomicU64, fence};
+use crate::records::Layout;
+
+/// How many readers one ring can have at a time.
+pub const MAX_READERS: usize = 256;
+
+// Byte offsets. Words that change at different rates lie 128 bytes apart, because processors
+// fetch cache lines in pairs.
+pub(super) const FORMAT: usize = 0;
+pub(super) const CAPACITY: usize = 8;
+pub(super) const DESCRIPTION_LEN: usize = 16;
+/// How many cursors have ever been in use, so that a scan can stop there.
+const CURSORS_USED: usize = 24;
+/// The writer's position and sequence number at some point in the current lap.
+pub(super) const RECENT_POSITION: usize = 32;
+pub(super) const RECENT_SEQUENCE: usize = 40;
+pub(super) const WRITER_ASLEEP: usize = 48;
+/// A [`Head`].
+pub(super) const HEAD: usize = 128;
+/// [`WAKE_WANTED`] and [`STREAMING`].
+pub(super) const WAKE_STATE: usize = 256;
+const CURSORS: usize = 384;
+const CURSOR_SIZE: usize = 128;
+pub(super) const DESCRIPTION: usize = CURSORS + MAX_READERS * CURSOR_SIZE;
+pub(crate) const RECORDS: usize = DESCRIPTION.next_multiple_of(4096);
+
+/// Some reader has marked its cursor as asleep.
+pub(super) const WAKE_WANTED: u64 = 1;
+/// The writer commits without a fence, and may overlook a request that races with a commit.
+pub(super) const STREAMING: u64 = 2;
+/// Marks the owner of a cursor whose positions are not set yet.
+const JOINING: u64 = 1 << 63;
+
+pub(crate) fn layout(capacity: usize) -> Layout {
+    Layout { start: RECORDS, capacity, margin: capacity / 8 }
+}
+
+/// How far the writer has come, in one word so that it changes in one step: the low halves of
+/// its sequence number and its position, and in the lowest bit whether it has ended.
+#[derive(Clone, Copy)]
+pub(super) struct Head(pub(super) u64);
+
+impl Head {
+    #[inline]
+    pub(super) fn new(sequence: u64, position: u64, has_ended: bool) -> Self {
+        Self(sequence << 32 | u64::from(position as u32) | u64::from(has_ended))
+    }
+
+    /// The whole position, given one that is at most a lap from it.
+    #[inline]
+    pub(super) fn position(self, near: u64) -> u64 {
+        widen(self.0 as u32 & !7, near)
+    }
+
+    /// The whole sequence number, given one that is at most a lap from it.
+    fn sequence(self, near: u64) -> u64 {
+        widen((self.0 >> 32) as u32, near)
+    }
+
+    #[inline]
+    pub(super) fn has_ended(self) -> bool {
+        self.0 & 1 != 0
+    }
+}
+
+/// The number nearest to `near` whose low half is `low`.
+#[inline]
+fn widen(low: u32, near: u64) -> u64 {
+    near.wrapping_add_signed((low.wrapping_sub(near as u32) as i32).into())
+}
+
+/// One reader's place in the table.
+#[derive(Clone, Copy)]
+pub(super) struct Cursor<'a> {
+    file: &'a MappedFile,
+    pub(super) index: usize,
+}
+
+impl<'a> Cursor<'a> {
+    #[inline]
+    fn word(self, offset: usize) -> &'a AtomicU64 {
+        self.file.u64(CURSORS + self.index * CURSOR_SIZE + offset)
+    }
+
+    /// The reader's id, or zero if the cursor is free.
+    fn owner(self) -> &'a AtomicU64 {
+        self.word(0)
+    }
+
+    /// The writer may reuse everything before this position.
+    #[inline]
+    pub(super) fn released(self) -> &'a AtomicU64 {
+        self.word(8)
+    }
+
+    pub(super) fn asleep(self) -> &'a AtomicU64 {
+        self.word(16)
+    }
+
+    /// The first record that the reader has not taken. It changes with each record, so it has a
+    /// cache line to itself, which a writer that waits for room never touches.
+    #[inline]
+    pub(super) fn next_sequence(self) -> &'a AtomicU64 {
+        self.word(64)
+    }
+
+    /// The reader that has the cursor, even if it is still joining.
+    pub(super) fn holder(self) -> Option<u64> {
+        Some(self.owner().load(Acquire) & !JOINING).filter(|&id| id != 0)
+    }
+
+    /// The reader that has the cursor, once its starting point is fixed.
+    pub(super) fn reader(self) -> Option<u64> {
+        Some(self.owner().load(Acquire)).filter(|&id| id != 0 && id & JOINING == 0)
+    }
+}
+
+/// A broadcast ring as anyone may see it: who reads it, and whether it has ended.
+#[derive(Debug)]
+pub struct Ring {
+    pub(crate) file: MappedFile,
+    pub(crate) layout: Layout,
+}
+
+impl Ring {
+    /// Gives a reader every record that is committed from now on. It need not be running: anyone
+    /// may enrol it, and it can [attach](super::Reader::attach) later. Returns false if the table
+    /// is full.
+    pub fn enrol(&self, id: u64) -> bool {
+        assert!(id != 0 && id & JOINING == 0, "reader id out of range");
+        let mut cursors = (0..MAX_READERS).map(|index| self.cursor(index));
+        let Some(cursor) = cursors.find(|cursor| {
+            cursor.owner().compare_exchange(0, id | JOINING, SeqCst, Relaxed).is_ok()
+        }) else {
+            return false;
+        };
+        self.file.u64(CURSORS_USED).fetch_max(cursor.index as u64 + 1, Relaxed);
+        // Pairs with the fence before the writer's scan. Either the scan sees this cursor, whose
+        // old position holds the writer back, or it frees only records before `start`.
+        fence(SeqCst);
+        let start = self.head();
+        let recent = |offset| self.file.u64(offset).load(Relaxed);
+        cursor.next_sequence().store(start.sequence(recent(RECENT_SEQUENCE)), Relaxed);
+        cursor.released().store(start.position(recent(RECENT_POSITION)), Release);
+        cursor.owner().store(id, Release);
+        true
+    }
+
+    /// Frees the cursor of a reader that is dead or has finished.
+    pub fn remove_reader(&self, id: u64) {
+        for cursor in self.cursors() {
+            let free = |owner| (owner & !JOINING == id).then_some(0);
+            let _ = cursor.owner().fetch_update(SeqCst, Relaxed, free);
+        }
+    }
+
+    /// The ids of all who hold a cursor.
+    pub fn readers(&self) -> impl Iterator<Item = u64> {
+        // Of two readers that leave at once, one at least must see that the other has gone.
+        fence(SeqCst);
+        self.cursors().filter_map(Cursor::holder)
+    }
+
+    /// Whether the writer has said that nothing more will come.
+    pub fn has_ended(&self) -> bool {
+        self.head().has_ended()
+    }
+
+    #[inline]
+    pub(super) fn head(&self) -> Head {
+        Head(self.file.u64(HEAD).load(Acquire))
+    }
+
+    #[inline]
+    pub(super) fn cursor(&self, index: usize) -> Cursor<'_> {
+        Cursor { file: &self.file, index }
+    }
+
+    pub(super) fn cursors(&self) -> impl Iterator<Item = Cursor<'_>> {
+        let used = self.file.u64(CURSORS_USED).load(Relaxed) as usize;
+        (0..used.min(MAX_READERS)).map(|index| self.cursor(index))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Head;
+
+    #[test]
+    fn a_head_is_widened_across_the_wrap_of_its_halves() {
+        for boundary in [1 << 31, 1 << 32, 5 << 32] {
+            for (exact, near) in [(boundary + 8, boundary - 4096), (boundary - 8, boundary + 4096)]
+            {
+                let head = Head::new(exact + 1, exact, true);
+                assert_eq!((head.sequence(near), head.position(near)), (exact + 1, exact));
+                assert!(head.has_ended());
+            }
+        }
+    }
+}

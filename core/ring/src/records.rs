@@ -1,0 +1,221 @@
+//! How variable-length records lie in a ring, for the pipe and the broadcast ring alike.
+//!
+//! Positions count bytes and never wrap. A record is an eight-byte header and its bytes, rounded
+//! up to eight. One that starts near the end of the ring runs on into a margin behind it, so every
+//! record is contiguous and there is no padding record. The bytes of a record that is too long for
+//! the margin lie in a side buffer, and only its header goes through the ring.
+//!
+//! Nothing here is shared: the ring that owns a [`Producer`] or a [`Consumer`] passes the
+//! positions between them.
+
+use std::hint::spin_loop;
+use std::time::{Duration, Instant};
+
+use crate::memory::Buffer;
+
+pub(crate) const MAX_RECORD: usize = (16 << 20) + 4096;
+
+/// A header is a tag in the low byte and a length above it.
+const HEADER: usize = 8;
+
+/// How far ahead each side fetches cache lines. It triples throughput between cores.
+const PREFETCH_DISTANCE: u64 = 2048;
+
+/// A consumer is on the heels of a streaming producer when this many looks in a row each find
+/// several records, but less than [`GOOD_BATCH`] bytes of them.
+const CLOSE_CALLS: u32 = 4;
+const GOOD_BATCH: usize = 16 << 10;
+/// How long it then hangs back.
+const HANG_BACK: Duration = Duration::from_nanos(1500);
+
+/// Where things lie in a buffer: from `start`, the ring, its margin, then the side buffer.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Layout {
+    pub(crate) start: usize,
+    /// A power of two, well above `margin`.
+    pub(crate) capacity: usize,
+    /// The longest record that lies in the ring itself: a multiple of eight.
+    pub(crate) margin: usize,
+}
+
+impl Layout {
+    #[inline]
+    pub(crate) fn side_buffer(self) -> usize {
+        self.start + self.capacity + self.margin
+    }
+
+    /// The length that the buffer must have.
+    pub(crate) fn end(self) -> usize {
+        self.side_buffer() + MAX_RECORD
+    }
+
+    #[inline]
+    pub(crate) fn is_large(self, len: usize) -> bool {
+        len > self.margin
+    }
+
+    #[inline]
+    fn offset(self, position: u64) -> usize {
+        self.start + (position as usize & (self.capacity - 8))
+    }
+
+    #[inline]
+    fn body(self, position: u64, len: usize) -> usize {
+        if self.is_large(len) { self.side_buffer() } else { self.offset(position) + HEADER }
+    }
+
+    /// How far a record moves the position.
+    #[inline]
+    fn stride(self, len: usize) -> u64 {
+        (HEADER + if self.is_large(len) { 0 } else { len.next_multiple_of(8) }) as u64
+    }
+}
+
+/// The writing side's view of a ring.
+#[derive(Debug)]
+pub(crate) struct Producer {
+    pub(crate) layout: Layout,
+    pub(crate) committed: u64,
+    /// Everything before this is known to have been released.
+    pub(crate) released: u64,
+    /// The length of the open claim.
+    claim: Option<usize>,
+    side_buffer_busy_until: u64,
+}
+
+impl Producer {
+    pub(crate) fn new(layout: Layout) -> Self {
+        Self { layout, committed: 0, released: 0, claim: None, side_buffer_busy_until: 0 }
+    }
+
+    /// Whether a record fits once everything before `released` is free.
+    #[inline]
+    pub(crate) fn fits(&self, len: usize, released: u64) -> bool {
+        let layout = self.layout;
+        assert!(len <= MAX_RECORD, "record too long for a ring");
+        self.committed + layout.stride(len) <= released + layout.capacity as u64
+            && (!layout.is_large(len) || released >= self.side_buffer_busy_until)
+    }
+
+    #[inline]
+    pub(crate) fn forget_claim(&mut self) {
+        self.claim = None;
+    }
+
+    /// Writes a header and lends the bytes behind it.
+    ///
+    /// # Safety
+    /// `buffer` is the ring's, this is its only producer, and the record [`fits`](Self::fits).
+    #[inline]
+    pub(crate) unsafe fn claim<'a>(
+        &'a mut self,
+        buffer: &'a Buffer,
+        tag: u8,
+        len: usize,
+    ) -> &'a mut [u8] {
+        let (layout, position) = (self.layout, self.committed);
+        self.claim = Some(len);
+        buffer.prefetch_to_write(layout.offset(position + PREFETCH_DISTANCE));
+        let header = (len as u64) << 8 | u64::from(tag);
+        // SAFETY: the layout keeps both ranges in bounds. The consumers have released them, and
+        // will not look again before the commit, which ends this borrow.
+        unsafe {
+            let room = buffer.bytes_mut(layout.offset(position), HEADER);
+            room.copy_from_slice(&header.to_ne_bytes());
+            buffer.bytes_mut(layout.body(position, len), len)
+        }
+    }
+
+    /// Closes the open claim, if there is one, and returns the position to publish.
+    #[inline]
+    pub(crate) fn commit(&mut self) -> Option<u64> {
+        let len = self.claim.take()?;
+        self.committed += self.layout.stride(len);
+        if self.layout.is_large(len) {
+            self.side_buffer_busy_until = self.committed;
+        }
+        Some(self.committed)
+    }
+}
+
+/// One reading side's view of a ring.
+#[derive(Debug)]
+pub(crate) struct Consumer {
+    pub(crate) layout: Layout,
+    /// Where the next record starts.
+    pub(crate) position: u64,
+    /// Everything before this is known to have been committed.
+    committed: u64,
+    /// Records passed since the last look at the producer's position.
+    batch: u32,
+    close_calls: u32,
+}
+
+impl Consumer {
+    pub(crate) fn new(layout: Layout, position: u64) -> Self {
+        Self { layout, position, committed: position, batch: 0, close_calls: 0 }
+    }
+
+    #[inline]
+    pub(crate) fn has_record(&self) -> bool {
+        self.position < self.committed
+    }
+
+    /// Looks for more records once the known ones are used up. `committed` reads the producer's
+    /// position with acquire ordering.
+    #[inline]
+    pub(crate) fn refresh(&mut self, buffer: &Buffer, mut committed: impl FnMut() -> u64) {
+        // The next record then arrives together with the news of it, and not one miss later.
+        buffer.prefetch_to_read(self.layout.offset(self.position));
+        self.committed = committed();
+        if std::mem::take(&mut self.batch) < 2 || !self.has_record() {
+            self.close_calls = 0;
+        } else if self.committed - self.position < GOOD_BATCH.min(self.layout.margin) as u64 {
+            self.close_calls += 1;
+            if self.close_calls >= CLOSE_CALLS {
+                self.hang_back(committed);
+            }
+        }
+    }
+
+    /// Lets the producer get ahead. A consumer on its heels takes each cache line away while it
+    /// is still being written, which slows both to a fifth of their rate.
+    #[cold]
+    fn hang_back(&mut self, mut committed: impl FnMut() -> u64) {
+        let start = Instant::now();
+        while start.elapsed() < HANG_BACK {
+            spin_loop();
+        }
+        let before = std::mem::replace(&mut self.committed, committed());
+        if self.committed == before {
+            self.close_calls = 0;
+        }
+    }
+
+    /// The next record's tag and bytes.
+    ///
+    /// # Safety
+    /// `buffer` is the ring's, [`has_record`](Self::has_record) is true, and the record is not
+    /// released while the slice lives.
+    #[inline]
+    pub(crate) unsafe fn record<'a>(&self, buffer: &'a Buffer) -> (u8, &'a [u8]) {
+        // Fetching beyond what is committed would take lines away from the producer.
+        if self.position + PREFETCH_DISTANCE < self.committed {
+            buffer.prefetch_to_read(self.layout.offset(self.position + PREFETCH_DISTANCE));
+        }
+        // SAFETY: the header lies in the ring, and the producer leaves it alone until its release.
+        let header = unsafe { buffer.bytes(self.layout.offset(self.position), HEADER) };
+        let header = u64::from_ne_bytes(header.try_into().expect("a header is eight bytes"));
+        // The limit keeps even a damaged file from leading a reader out of bounds.
+        let len = ((header >> 8) as usize).min(MAX_RECORD);
+        // SAFETY: the producer claimed this very range, and leaves it alone likewise.
+        (header as u8, unsafe { buffer.bytes(self.layout.body(self.position, len), len) })
+    }
+
+    /// Moves past a record of `len` bytes.
+    #[inline]
+    pub(crate) fn advance(&mut self, len: usize) {
+        self.position += self.layout.stride(len);
+        self.batch += 1;
+    }
+}
