@@ -35,11 +35,16 @@ impl TokenBucket {
         allowed
     }
 
-    /// Books one token and says when it may be used.
-    pub fn book(&mut self, now: Time) -> Time {
+    /// Books tokens and says when they may be used. Those who book are served in turn.
+    pub fn book(&mut self, now: Time, tokens: u64) -> Time {
         let turn = self.ready_at().max(now);
-        self.spend(now, 1);
+        self.spend(now, tokens);
         turn
+    }
+
+    /// Adds tokens, up to a full bucket.
+    pub fn grant(&mut self, tokens: u64) {
+        self.full_at = self.full_at.saturating_sub(self.nanos_for(tokens));
     }
 
     fn nanos_for(&self, tokens: u64) -> u64 {

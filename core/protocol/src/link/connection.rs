@@ -148,6 +148,9 @@ impl Connection {
 
     /// Ends the connection now. The peer is told whether it has all that was accepted for it.
     pub fn close(&mut self, now: Time, outputs: &mut Outputs, wire: &mut dyn Wire) {
+        if let State::Dialling { due, .. } = &mut self.state {
+            *due = Time::NEVER;
+        }
         if self.state != State::Open {
             return;
         }

@@ -13,11 +13,15 @@ const LONGEST_REDIAL: Duration = Duration::from_millis(100);
 impl Links {
     /// Starts to dial with a new session, in the place of any earlier connection.
     pub(super) fn dial_afresh(&mut self, now: Time, address: SocketAddr) {
+        self.redial(now, address, now, FIRST_REDIAL);
+    }
+
+    fn redial(&mut self, now: Time, address: SocketAddr, due: Time, backoff: Duration) {
         self.opened += 1;
         let session = self.cookies.derive(("session", self.opened));
         let peer = PeerInfo { session, address, name: String::new() };
         let mut connection = self.connection(now, peer, self.settings.frame_size);
-        connection.state = State::Dialling { cookie: 0, due: now, backoff: FIRST_REDIAL };
+        connection.state = State::Dialling { cookie: 0, due, backoff };
         self.replace_dialled(now, connection);
     }
 
@@ -52,6 +56,11 @@ impl Links {
         let peer =
             |name: &str| PeerInfo { session: packet.session, address: from, name: name.into() };
         match (known.map(|connection| &mut connection.state), packet.body) {
+            (Some(State::Dialling { .. }), _) if self.is_closing => {}
+            // The listener may have given this session up before we heard that it was accepted.
+            (Some(&mut State::Dialling { due, backoff, .. }), Body::Reset) => {
+                self.redial(now, self.dialled.unwrap_or(from), due, backoff);
+            }
             (Some(State::Dialling { cookie, due, .. }), Body::Challenge(fresh))
                 if *cookie != fresh =>
             {
@@ -63,7 +72,12 @@ impl Links {
                 let connection = self.connection(now, peer(name), offer.frame_size.into());
                 self.replace_dialled(now, connection);
             }
-            (Some(State::Dialling { .. }), _) => {}
+            (Some(State::Dialling { .. }), Body::Dial(..) | Body::Challenge(_) | Body::Close) => {}
+            // The listener is talking to us, so its answer was lost: ask again before it gives up.
+            (Some(State::Dialling { due, .. }), _) => {
+                *due = now;
+                self.attend(0);
+            }
             (None | Some(State::Open), Body::Dial(offer, name)) if self.dialled.is_none() => {
                 let answer = if !self.cookies.accepts(now, from, packet.session, offer.cookie) {
                     Body::Challenge(self.cookies.issue(now, from, packet.session))

@@ -25,15 +25,22 @@ pub(super) struct Assembler {
     wanted: u64,
     /// False at the start and after a break, until a frame in which a message starts.
     in_step: bool,
+    /// The first message after the latest break.
+    resumed_at: u64,
 }
 
 impl Assembler {
     pub fn new(wanted: u64) -> Self {
-        Self { bytes: Vec::new(), read: 0, sequence: wanted, wanted, in_step: false }
+        Self { bytes: Vec::new(), read: 0, sequence: wanted, wanted, in_step: false, resumed_at: 0 }
     }
 
     pub fn wanted(&self) -> u64 {
         self.wanted
+    }
+
+    /// The message from which nothing has been missed; none, while out of step.
+    pub fn intact_from(&self) -> u64 {
+        if self.in_step { self.resumed_at } else { u64::MAX }
     }
 
     /// Appends the next frame.
@@ -42,6 +49,7 @@ impl Assembler {
         if !self.in_step {
             payload = &payload[header.offset.into()..];
             self.sequence = header.sequence;
+            self.resumed_at = header.sequence.max(self.wanted);
             self.in_step = !payload.is_empty();
         }
         // Moving no more than has been read keeps the cost for each byte constant.

@@ -165,6 +165,7 @@ impl Receiver {
                 incoming.handle_heartbeat(now, &heartbeat, session, outputs)
             }
             Body::Gone(gone) => incoming.abandon(gone),
+            Body::Challenge(token) if from == incoming.address => incoming.reporter.token = token,
             Body::Welcome(..) => {}
             _ => return outputs.counters.strangers += 1,
         }

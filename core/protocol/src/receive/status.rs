@@ -3,7 +3,7 @@
 use super::Session;
 use super::stream::Incoming;
 use crate::liveness::Verdict;
-use crate::wire::{Body, Heartbeat, MAX_NACK_RANGES, Nack, Packet, Status, flag};
+use crate::wire::{Body, Heartbeat, MAX_NACK_RANGES, Nack, Packet, Status, Welcome, flag};
 use crate::{Cast, Notice, Outputs, Start, Time};
 use std::time::Duration;
 
@@ -18,6 +18,7 @@ const STARVED_TIME: Duration = Duration::from_secs(1);
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Reporter {
     pub first_frame: u64,
+    pub token: u64,
     /// The limit that the sender has been given. It never moves back.
     pub limit: u64,
     /// As of the latest heartbeat.
@@ -35,9 +36,11 @@ pub(super) struct Reporter {
 }
 
 impl Reporter {
-    pub fn new(now: Time, first_frame: u64, session: &Session) -> Self {
+    pub fn new(now: Time, welcome: &Welcome, session: &Session) -> Self {
+        let first_frame = welcome.frame;
         Self {
             first_frame,
+            token: welcome.token,
             limit: first_frame,
             audience: 1,
             round_trip: Duration::from_micros(200),
@@ -161,11 +164,13 @@ impl Incoming {
         let count = self.gaps.poll_nacks(now, reporter.limit, reporter.round_trip, &mut nacks);
         let status = Status {
             receiver: session.id,
+            token: reporter.token,
             tag: session.settings.tag.map_or(0, |tag| tag.0),
             echo: reporter.echo,
             received: self.next,
             limit: reporter.limit,
             seen: self.seen,
+            intact_from: self.assembler.intact_from(),
             processed: self.source.processed(),
             held: (now - reporter.echo_arrived).as_nanos().try_into().unwrap_or(u32::MAX),
             flags: flags

@@ -84,7 +84,7 @@ impl Incoming {
             window: CongestionWindow::default(),
             share: Share::new(settings.socket_buffer, frame_size, 1),
             sharers: 1,
-            reporter: Reporter::new(now, welcome.frame, session),
+            reporter: Reporter::new(now, welcome, session),
             liveness: Liveness::new(now, settings.peer_timeout),
             next: welcome.frame,
             head: welcome.frame,
@@ -220,7 +220,8 @@ impl Incoming {
         if heartbeat.flags & Heartbeat::ENDED != 0 && position.frame >= self.next {
             self.end = Some(position);
         }
-        if !self.reliable {
+        // With no frame missing it still tells of messages that were passed over.
+        if !self.reliable || position.frame == self.next {
             self.abandon(position);
         }
     }
@@ -265,6 +266,9 @@ impl Incoming {
             Told::Vanished if self.is_silent => return None,
             Told::Nothing | Told::Vanished => return Some(Next::Up),
             Told::Up => {}
+        }
+        if self.next == { self.abandoned.frame } {
+            self.assembler.skip_to(self.abandoned.sequence);
         }
         loop {
             // A gap is crossed before its loss is reported, so that one event covers all of it.

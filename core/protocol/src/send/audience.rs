@@ -30,6 +30,8 @@ pub(super) struct Member {
     /// The first frame, and the first message, that it has not confirmed.
     pub received: u64,
     pub received_sequence: u64,
+    /// It has every message from this one up to `received_sequence`.
+    pub intact_from: u64,
     pub processed: u64,
     pub limit: u64,
     pub echo: u64,
@@ -62,6 +64,8 @@ impl Member {
 pub(super) struct Summary {
     pub present: usize,
     pub joining: usize,
+    /// Whether somebody who is owed history is fetching it.
+    pub is_catching_up: bool,
     /// The least window of those that pace.
     pub limit: Option<u64>,
     /// The oldest frame that is still owed to somebody.
@@ -121,6 +125,7 @@ impl Audience {
                     standing: Standing::Joining,
                     received: frame,
                     received_sequence: 0,
+                    intact_from: 0,
                     processed: 0,
                     limit: 0,
                     echo: 0,
@@ -221,6 +226,7 @@ impl Audience {
         Summary {
             present: present().count(),
             joining: those(|member| member.standing == Standing::Joining).count(),
+            is_catching_up: present().any(|member| member.is_owed() && !member.paces()),
             limit: those(Member::paces).map(|member| member.limit).min(),
             owed_from: those(Member::is_owed).map(|member| member.received).min(),
             unconfirmed_from: present().map(|member| member.received).min(),

@@ -24,6 +24,11 @@ impl Outgoing {
                 let welcome = self.handle_join(now, from, &join, session);
                 welcome.map(|welcome| Body::Welcome(welcome, names))
             }
+            // Repairs are far larger than the NACK that draws them, so none goes to a forged address.
+            Body::Status(status, _) if { status.token } != session.token(from) => {
+                outputs.counters.strangers += 1;
+                Some(Body::Challenge(session.token(from)))
+            }
             Body::Status(status, nacks) if status.received <= self.sent => {
                 self.handle_status(now, from, &status, nacks, session, outputs).map(Body::Gone)
             }
@@ -50,6 +55,7 @@ impl Outgoing {
         self.heartbeat.restart(now + (round_trip * 4).max(Duration::from_millis(1)), round_trip);
         Some(Welcome {
             cookie: join.cookie,
+            token: session.token(from),
             frame,
             sequence,
             frame_size: self.log.frame_size() as u16,
@@ -96,7 +102,8 @@ impl Outgoing {
         }
         member.flags = status.flags;
         let oldest = self.log.frames().start;
-        if member.received >= oldest {
+        if member.received >= oldest && member.received == { status.received } {
+            member.intact_from = status.intact_from;
             member.received_sequence = self.log.first_incomplete_at(member.received);
         }
         if nacks.is_empty() || member.standing == Standing::Done {

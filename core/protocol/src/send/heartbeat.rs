@@ -23,6 +23,8 @@ pub(super) struct HeartbeatTimer {
     usual_gap_nanos: u64,
     /// Whether `due` is a turn booked with the session's heartbeat budget.
     booked: bool,
+    /// Whether nothing was outstanding at the latest heartbeat, and nothing has been since.
+    is_resting: bool,
 }
 
 impl HeartbeatTimer {
@@ -34,6 +36,7 @@ impl HeartbeatTimer {
             last_frame: Time::ZERO,
             usual_gap_nanos: 2 * STEADY_GAP_NANOS,
             booked: false,
+            is_resting: false,
         }
     }
 
@@ -46,6 +49,7 @@ impl HeartbeatTimer {
         let gap = nanos(now - self.last_frame).min(2 * STEADY_GAP_NANOS);
         self.usual_gap_nanos = (3 * self.usual_gap_nanos + gap) / 4;
         self.last_frame = now;
+        self.is_resting = false;
         self.backoff = round_trip * 4;
         let mut wait = round_trip * 2;
         if more_expected && self.usual_gap_nanos < STEADY_GAP_NANOS {
@@ -60,6 +64,13 @@ impl HeartbeatTimer {
     pub fn restart(&mut self, first: Time, round_trip: Duration) {
         self.backoff = round_trip * 4;
         self.bring_forward(first);
+    }
+
+    /// Ends a rest: the sender waits for its receivers again.
+    pub fn rouse(&mut self, now: Time, round_trip: Duration) {
+        if std::mem::take(&mut self.is_resting) {
+            self.restart(now, round_trip);
+        }
     }
 
     /// Somebody asked for a heartbeat.
@@ -85,6 +96,7 @@ impl HeartbeatTimer {
     /// One was sent. `rest_until` is when the next is due, if nothing is outstanding.
     pub fn sent(&mut self, now: Time, rest_until: Option<Time>) {
         self.booked = false;
+        self.is_resting = rest_until.is_some();
         self.last_sent = now;
         self.backoff = self.backoff.min(UNSETTLED_PERIOD);
         self.due = rest_until.unwrap_or(now + self.backoff);

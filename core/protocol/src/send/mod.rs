@@ -19,6 +19,7 @@ use crate::wire::{self, Packet};
 use crate::{Cast, MAX_MESSAGE_LEN, Outputs, Settings, Time, Wire};
 use repair::RepairBudget;
 use round_trip::RoundTrip;
+use std::hash::{BuildHasher, RandomState};
 use std::net::SocketAddr;
 use stream::Outgoing;
 
@@ -79,6 +80,8 @@ struct Session {
     cast: Cast,
     destination: SocketAddr,
     settings: Settings,
+    /// Keys the tokens that prove receivers' addresses. The session's number is no secret.
+    token_key: RandomState,
     round_trip: RoundTrip,
     pacer: Option<TokenBucket>,
     /// The most new frames in one send; a slow rate is not spent in one burst.
@@ -90,6 +93,14 @@ struct Session {
 }
 
 impl Session {
+    /// What only somebody who receives at `address` can know. A connection has proven that already.
+    fn token(&self, address: SocketAddr) -> u64 {
+        match self.cast {
+            Cast::Group => self.token_key.hash_one((address.ip(), address.port())),
+            Cast::Connection => 0,
+        }
+    }
+
     #[inline]
     fn pacer_ready_at(&self) -> Time {
         self.pacer.as_ref().map_or(Time::ZERO, TokenBucket::ready_at)
@@ -137,6 +148,7 @@ impl Sender {
             id,
             cast,
             destination,
+            token_key: RandomState::new(),
             round_trip: RoundTrip::default(),
             pacer: settings.rate.map(|rate| TokenBucket::new(rate, bytes_per_milli)),
             longest_run: (bytes_per_milli / settings.frame_size as u64).clamp(1, frames_per_run),

@@ -31,6 +31,8 @@ pub(super) struct RepairBudget {
 #[derive(Debug, Default)]
 pub(super) struct RepairQueue {
     runs: VecDeque<(Target, Range<u64>)>,
+    /// When the first run may leave. It is booked, so that no stream can starve another.
+    turn: Option<Time>,
 }
 
 impl RepairQueue {
@@ -39,6 +41,26 @@ impl RepairQueue {
     /// `evidence` is when the newest packet that the asker has seen was sent. A repair sent before
     /// then was lost; a later one may yet arrive. So the hold-off is always exactly a round trip.
     pub fn request(
+        &mut self,
+        log: &mut SendLog,
+        mut frames: Range<u64>,
+        target: Target,
+        evidence: Time,
+        counters: &mut Counters,
+    ) {
+        if target.receiver.is_none() {
+            return self.push(log, frames, target, evidence, counters);
+        }
+        // A frame remembers only its latest asker, so two who lack it would queue it without end.
+        while let run = self.first_unqueued(frames.clone(), target)
+            && !run.is_empty()
+        {
+            frames.start = run.end;
+            self.push(log, run, target, evidence, counters);
+        }
+    }
+
+    fn push(
         &mut self,
         log: &mut SendLog,
         frames: Range<u64>,
@@ -65,9 +87,19 @@ impl RepairQueue {
         }
     }
 
+    /// The first run of `frames` that is not queued for `target`.
+    fn first_unqueued(&self, mut frames: Range<u64>, target: Target) -> Range<u64> {
+        let queued = self.runs.iter().filter(|(to, _)| *to == target).map(|(_, run)| run);
+        while let Some(run) = queued.clone().find(|run| run.contains(&frames.start)) {
+            frames.start = run.end;
+        }
+        let next = queued.map(|run| run.start).filter(|&start| start > frames.start).min();
+        frames.start..frames.end.min(next.unwrap_or(u64::MAX))
+    }
+
     /// When the next repair may leave.
-    pub fn deadline(&self, budget: &RepairBudget) -> Time {
-        if self.runs.is_empty() { Time::NEVER } else { budget.bucket.ready_at() }
+    pub fn deadline(&self) -> Time {
+        if self.runs.is_empty() { Time::NEVER } else { self.turn.unwrap_or(Time::ZERO) }
     }
 
     /// Sends what the budget and the wire allow, and says how many frames that was.
@@ -79,9 +111,7 @@ impl RepairQueue {
         wire: &mut dyn Wire,
     ) -> u64 {
         let mut total = 0;
-        while let Some((target, frames)) = self.runs.front_mut()
-            && budget.bucket.ready_at() <= now
-        {
+        while let Some((target, frames)) = self.runs.front_mut() {
             frames.start = frames.start.max(log.frames().start);
             if frames.is_empty() {
                 self.runs.pop_front();
@@ -89,18 +119,20 @@ impl RepairQueue {
             }
             let (bytes, count) =
                 log.run(frames.start..frames.end.min(frames.start + budget.longest_run));
+            let book = || budget.bucket.book(now, budget.per_send + count);
+            if *self.turn.get_or_insert_with(book) > now {
+                break;
+            }
             let taken = wire.send(target.address, bytes, log.frame_size()) as u64;
             for entry in log.entries_mut(frames.start..frames.start + taken) {
                 entry.repaired_at = now;
             }
-            budget.bucket.spend(now, budget.per_send + taken);
             frames.start += taken;
             total += taken;
-            if frames.is_empty() {
-                self.runs.pop_front();
-            } else if taken < count {
+            if taken < count {
                 break;
             }
+            self.turn = None;
         }
         total
     }

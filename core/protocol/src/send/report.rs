@@ -63,8 +63,7 @@ impl Sender {
             (member.paces() && outgoing.has_unsent() && member.limit <= outgoing.sent)
                 || (member.is_owed() && is_full && member.received <= outgoing.log.frames().start)
         };
-        let present = self.members(stream).filter(|member| member.standing == Standing::Present);
-        present.map(move |member| SubscriberStatus {
+        self.present(stream).map(move |member| SubscriberStatus {
             id: member.id,
             address: Some(member.address),
             received: member.received_sequence,
@@ -74,24 +73,54 @@ impl Sender {
         })
     }
 
-    /// The first message that `quorum` has not confirmed.
+    /// One past the latest message that `quorum` has confirmed. Subscribers that joined late or
+    /// had a loss lack some before it: [`Self::confirmed_run`] says how far back it holds.
     pub fn confirmed(&self, stream: StreamId, quorum: Quorum) -> u64 {
-        let first = self.streams[stream.index()].first_sequence;
-        let heard = self.members(stream).filter(|member| member.standing != Standing::Joining);
-        let positions = heard.clone().map(|member| member.received_sequence);
-        let confirmed = match quorum {
-            Quorum::AtLeast(0) => Some(self.next_sequence(stream)),
-            Quorum::AtLeast(count) => positions
-                .clone()
-                .filter(|&least| positions.clone().filter(|&other| other >= least).count() >= count)
-                .max(),
+        match quorum {
+            Quorum::AtLeast(_) => self.confirmed_run(stream, quorum).end,
+            // One that has only just joined is owed nothing older, but vouches for nothing either.
             Quorum::All => {
-                let of = |standing| heard.clone().filter(move |member| member.standing == standing);
-                let slowest = of(Standing::Present).map(|member| member.received_sequence).min();
-                slowest.or_else(|| of(Standing::Done).map(|member| member.received_sequence).max())
+                let slowest = self.present(stream).map(|member| member.received_sequence).min();
+                let best = self.confirmed_run(stream, Quorum::AtLeast(1)).end;
+                slowest.unwrap_or(u64::MAX).clamp(self.streams[stream.index()].first_sequence, best)
             }
+        }
+    }
+
+    /// The latest unbroken run of messages that `quorum` has confirmed. It may be empty.
+    pub fn confirmed_run(&self, stream: StreamId, quorum: Quorum) -> Range<u64> {
+        let first = self.streams[stream.index()].first_sequence;
+        let run = |member: &Member| member.intact_from.max(first)..member.received_sequence;
+        // The run that ends at `end` and reaches furthest back among `count` subscribers.
+        let shared = |count: usize, end: u64| {
+            let reaching = self.members(stream).map(run).filter(|run| run.contains(&(end - 1)));
+            let starts = reaching.map(|run| run.start);
+            let is_shared = |&start: &u64| starts.clone().filter(|&s| s <= start).count() >= count;
+            starts.clone().nth(count - 1)?;
+            starts.clone().filter(is_shared).min().map(|start| start..end)
         };
-        confirmed.unwrap_or(first).max(first)
+        let confirmed = match quorum {
+            Quorum::AtLeast(0) => Some(first..self.next_sequence(stream)),
+            Quorum::AtLeast(count) => {
+                let ends = self.members(stream).map(|member| member.received_sequence);
+                let below =
+                    |bound: u64| ends.clone().filter(|&end| first < end && end < bound).max();
+                std::iter::successors(below(u64::MAX), |&end| below(end))
+                    .find_map(|end| shared(count, end))
+            }
+            Quorum::All => match self.present(stream).next() {
+                Some(_) => self
+                    .present(stream)
+                    .map(run)
+                    .reduce(|all, run| all.start.max(run.start)..all.end.min(run.end)),
+                None => Some(self.confirmed_run(stream, Quorum::AtLeast(1))),
+            },
+        };
+        confirmed.filter(|run| !run.is_empty()).unwrap_or(first..first)
+    }
+
+    fn present(&self, stream: StreamId) -> impl Iterator<Item = &Member> {
+        self.members(stream).filter(|member| member.standing == Standing::Present)
     }
 
     /// When an ended stream can be removed with nothing left undone: [`Time::NEVER`] while

@@ -48,8 +48,8 @@ pub(super) struct Outgoing {
     pub removed: bool,
     pub discovery: Discovery,
     pub last_frame_at: Option<Time>,
-    /// Since when receivers have kept the backlog from draining.
-    held_since: Option<Time>,
+    /// Since when receivers have kept the backlog from draining, and the frame at which it has.
+    held_since: Option<(Time, u64)>,
     /// Whether the next heartbeat must draw an answer from a silent receiver.
     is_probing: bool,
     /// Whether the latest attempt to send left nothing behind.
@@ -129,6 +129,10 @@ impl Outgoing {
         let limit = self.limit(now, audience, session);
         let fresh = self.send_new_frames(now, limit, true, session, outputs, wire);
         let side = &mut session.side_repairs;
+        if fresh > 0 && audience.is_catching_up {
+            // History must go out faster than it is made, or a late joiner would never merge.
+            side.bucket.grant(2 * (side.per_send + fresh));
+        }
         let repaired = repaired + self.side_repairs.poll_transmit(now, &mut self.log, side, wire);
         if repaired > 0 {
             outputs.counters.repairs_sent += repaired;
@@ -142,11 +146,14 @@ impl Outgoing {
             self.log.release(owed_from.min(self.sent), session.settings.history);
         }
         let is_held = (self.has_unsent() && self.sent >= limit) || self.is_log_full(session);
-        if self.heartbeat.poll(now, || session.heartbeats.book(now)) {
+        if is_held && !self.refused {
+            // The status that opened the window may have been lost.
+            self.heartbeat.rouse(now, session.round_trip.get());
+        }
+        if self.heartbeat.poll(now, || session.heartbeats.book(now, 1)) {
             self.send_heartbeat(now, audience, is_held, session, outputs);
         }
-        let mut sendable_at = self.repairs.deadline(&session.repairs);
-        sendable_at = sendable_at.min(self.side_repairs.deadline(&session.side_repairs));
+        let mut sendable_at = self.repairs.deadline().min(self.side_repairs.deadline());
         if self.has_unsent() && self.sent < limit {
             sendable_at = sendable_at.min(session.pacer_ready_at());
         }
@@ -303,7 +310,11 @@ impl Outgoing {
             self.held_since = None;
             return Time::NEVER;
         };
-        let cut_at = *self.held_since.get_or_insert(now) + max_lag;
+        // A sender that runs flat out is always held, so what counts is how long one backlog takes.
+        let backlog_end = self.sent + (MAX_UNSENT / self.log.frame_size()) as u64;
+        let held_since = self.held_since.filter(|&(_, drained_at)| self.sent < drained_at);
+        let drained_at = backlog_end.min(self.log.frames().end + 1);
+        let cut_at = self.held_since.insert(held_since.unwrap_or((now, drained_at))).0 + max_lag;
         if now < cut_at {
             return cut_at;
         }

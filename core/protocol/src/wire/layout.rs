@@ -68,6 +68,8 @@ layouts! {
     pub struct Welcome {
         /// From the join.
         pub cookie: u64,
+        /// To be shown in every status, as proof of the receiver's address.
+        pub token: u64,
         /// The first frame to take.
         pub frame: u64,
         /// The first message to deliver.
@@ -82,6 +84,8 @@ layouts! {
     pub struct Status {
         /// The receiver's random number.
         pub receiver: u64,
+        /// From the welcome, or from a later challenge.
+        pub token: u64,
         /// The receiver's tag, or 0.
         pub tag: u64,
         /// The time in the latest heartbeat, or 0.
@@ -92,6 +96,8 @@ layouts! {
         pub limit: u64,
         /// One past the highest frame that has arrived.
         pub seen: u64,
+        /// The receiver has missed nothing from this message on.
+        pub intact_from: u64,
         /// The first message that the application has not processed.
         pub processed: u64,
         /// Nanoseconds since the latest heartbeat arrived, saturating.

@@ -18,7 +18,7 @@ pub const FRAME_HEADER_LEN: usize = size_of::<Header>() + size_of::<FrameHeader>
 /// The sizes that a full frame may have. The least of them still holds any control packet.
 pub const FRAME_SIZES: RangeInclusive<usize> = 640..=9216;
 /// The most ranges in one NACK.
-pub const MAX_NACK_RANGES: usize = 46;
+pub const MAX_NACK_RANGES: usize = 45;
 /// Frame and sequence numbers stay below this, so that sums of them cannot overflow.
 pub const MAX_NUMBER: u64 = 1 << 62;
 
@@ -92,7 +92,7 @@ pub enum Body<'a> {
     Refuse,
     /// Opens a connection, with the dialler's name.
     Dial(Offer, &'a str),
-    /// Dial again with this cookie.
+    /// Dial again with this cookie, or report again with this token.
     Challenge(u64),
     /// The connection is open, with the listener's name.
     Accept(Offer, &'a str),
