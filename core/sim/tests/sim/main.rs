@@ -1,0 +1,3 @@
+//! The engine's behaviour, shown in the simulator.
+
+mod seeds;
