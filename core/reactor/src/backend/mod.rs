@@ -1,0 +1,76 @@
+//! The I/O back ends, behind one small trait: send a run of frames, receive a batch.
+
+#![allow(unsafe_code)]
+
+mod lossy;
+pub(crate) mod socket;
+mod sockets;
+
+use crate::readiness::Readiness;
+use crate::{Backend, Options};
+use socket2::Socket;
+use std::fmt::Debug;
+use std::io;
+use std::net::SocketAddr;
+use std::rc::Rc;
+use tickwire_protocol::Wire;
+
+/// One bound UDP port.
+pub(crate) trait Port: Wire + Debug {
+    /// Hands the kernel what [`Wire::send`] gathered. False if some of it must wait for room.
+    fn flush(&mut self) -> bool;
+
+    /// Passes one batch of datagrams to `sink`, and says how much work that was.
+    fn receive(&mut self, sink: &mut dyn FnMut(SocketAddr, &[u8])) -> usize;
+
+    /// From now on all traffic is with `peer`. This is only a hint.
+    fn prefer(&mut self, peer: SocketAddr);
+
+    /// Takes what has happened to sends since the last call.
+    fn take_report(&mut self) -> SendReport;
+
+    /// The kernel socket that holds the port.
+    fn socket(&self) -> &Socket;
+}
+
+/// How sends have fared.
+#[derive(Debug, Default)]
+pub(crate) struct SendReport {
+    pub succeeded: bool,
+    pub failed: u64,
+    pub last_error: Option<io::Error>,
+    /// The error that made the port give up segmentation offload.
+    pub offload_error: Option<io::Error>,
+}
+
+/// What a port carries, which decides how eagerly it is polled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Traffic {
+    Messages,
+    Control,
+}
+
+/// What the ports of one loop share.
+#[derive(Debug)]
+pub(crate) struct Backends {
+    readiness: Rc<Readiness>,
+    buffers: sockets::SharedBuffers,
+}
+
+impl Backends {
+    pub fn new(readiness: Rc<Readiness>) -> Self {
+        Self { readiness, buffers: Default::default() }
+    }
+
+    /// Puts a bound socket behind the back end that `options` ask for.
+    pub fn open(
+        &self,
+        socket: Socket,
+        traffic: Traffic,
+        options: &Options,
+    ) -> io::Result<(Box<dyn Port>, Backend)> {
+        let port =
+            sockets::SocketPort::new(socket, traffic, &self.readiness, self.buffers.clone())?;
+        Ok((lossy::wrap(Box::new(port), options.loss), Backend::Sockets))
+    }
+}

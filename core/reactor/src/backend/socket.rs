@@ -1,0 +1,127 @@
+//! Making and inspecting the kernel sockets that every back end starts from.
+
+use crate::Options;
+use crate::interface::Interface;
+use libc::c_int;
+use socket2::{Domain, SockAddr, Socket, Type};
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::os::fd::AsRawFd;
+
+/// A socket bound to `address`, and to `interface` if there is one.
+pub(crate) fn bind(
+    address: SocketAddr,
+    interface: Option<&Interface>,
+    options: &Options,
+) -> io::Result<Socket> {
+    let socket = Socket::new(Domain::for_address(address), Type::DGRAM.nonblocking(), None)?;
+    // The kernel clamps these to rmem_max and wmem_max; windows follow what it really grants.
+    socket.set_recv_buffer_size(options.socket_buffer)?;
+    socket.set_send_buffer_size(options.socket_buffer)?;
+    // IP must never fragment, and a frame's size is fixed, so news of the path's MTU is no use.
+    if address.is_ipv4() {
+        set_option(&socket, libc::IPPROTO_IP, libc::IP_MTU_DISCOVER, &libc::IP_PMTUDISC_PROBE)?;
+        socket.set_multicast_all_v4(false)?;
+    } else {
+        set_option(
+            &socket,
+            libc::IPPROTO_IPV6,
+            libc::IPV6_MTU_DISCOVER,
+            &libc::IPV6_PMTUDISC_PROBE,
+        )?;
+        set_option(&socket, libc::IPPROTO_IPV6, libc::IPV6_DONTFRAG, &1)?;
+        socket.set_multicast_all_v6(false)?;
+        socket.set_only_v6(true)?;
+    }
+    if let Some(interface) = interface {
+        // Answers then leave by the named interface too, whatever the routes say.
+        socket.bind_device(Some(interface.name.as_bytes()))?;
+    }
+    // Only a group's port is shared. A second listener on a unicast port must be refused.
+    socket.set_reuse_address(address.ip().is_multicast())?;
+    socket.bind(&address.into())?;
+    Ok(socket)
+}
+
+/// Makes `socket` send its multicast through `interface`.
+pub(crate) fn send_multicast(socket: &Socket, interface: &Interface, ttl: u8) -> io::Result<()> {
+    match interface.address {
+        IpAddr::V4(address) => {
+            socket.set_multicast_if_v4(&address)?;
+            socket.set_multicast_ttl_v4(ttl.into())
+        }
+        IpAddr::V6(_) => {
+            socket.set_multicast_if_v6(interface.index)?;
+            socket.set_multicast_hops_v6(ttl.into())
+        }
+    }
+}
+
+/// Joins `group`, for `sources` only if there are any.
+///
+/// Each group has a socket of its own, so the kernel's limit of 20 for a socket is never met.
+pub(crate) fn join(
+    socket: &Socket,
+    group: IpAddr,
+    interface: &Interface,
+    sources: &[IpAddr],
+) -> io::Result<()> {
+    let level = if group.is_ipv4() { libc::IPPROTO_IP } else { libc::IPPROTO_IPV6 };
+    if sources.is_empty() {
+        let request = libc::group_req { gr_interface: interface.index, gr_group: storage(group) };
+        return set_option(socket, level, libc::MCAST_JOIN_GROUP, &request);
+    }
+    sources.iter().try_for_each(|&source| {
+        let request = libc::group_source_req {
+            gsr_interface: interface.index,
+            gsr_group: storage(group),
+            gsr_source: storage(source),
+        };
+        set_option(socket, level, libc::MCAST_JOIN_SOURCE_GROUP, &request)
+    })
+}
+
+fn storage(address: IpAddr) -> libc::sockaddr_storage {
+    let mut storage = SockAddr::from(SocketAddr::new(address, 0)).as_storage();
+    // SAFETY: a `SockAddrStorage` is a `sockaddr_storage`, initialised in full.
+    unsafe { *storage.view_as() }
+}
+
+pub(crate) fn interface_mtu(socket: &Socket, name: &str) -> io::Result<usize> {
+    // SAFETY: all zeroes is a valid `ifreq`.
+    let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
+    for (slot, byte) in request.ifr_name[..libc::IFNAMSIZ - 1].iter_mut().zip(name.bytes()) {
+        *slot = byte as libc::c_char;
+    }
+    // SAFETY: SIOCGIFMTU reads the name, which ends in NUL, and writes within the request.
+    check(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCGIFMTU, &raw mut request) })?;
+    // SAFETY: the call has set this member of the union.
+    Ok(unsafe { request.ifr_ifru.ifru_mtu } as usize)
+}
+
+/// Datagrams dropped for want of room. Asking on demand keeps this off the receive path.
+pub(crate) fn drops(socket: &Socket) -> io::Result<u64> {
+    let mut figures = [0u32; libc::SK_MEMINFO_DROPS as usize + 1];
+    let mut len = size_of_val(&figures) as libc::socklen_t;
+    let (fd, out) = (socket.as_raw_fd(), figures.as_mut_ptr().cast());
+    // SAFETY: the kernel writes at most `len` bytes, which is the size of `figures`.
+    check(unsafe { libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_MEMINFO, out, &raw mut len) })?;
+    Ok(figures[libc::SK_MEMINFO_DROPS as usize].into())
+}
+
+pub(super) fn set_option<T>(
+    socket: &Socket,
+    level: c_int,
+    name: c_int,
+    value: &T,
+) -> io::Result<()> {
+    let (value, len) = (std::ptr::from_ref(value).cast(), size_of::<T>() as libc::socklen_t);
+    // SAFETY: the kernel reads `len` bytes, which is the size of `value`.
+    check(unsafe { libc::setsockopt(socket.as_raw_fd(), level, name, value, len) }).map(drop)
+}
+
+/// The count that a system call returned, or its error.
+#[inline]
+pub(super) fn check(result: impl TryInto<usize>) -> io::Result<usize> {
+    result.try_into().map_err(|_| io::Error::last_os_error())
+}

@@ -1,0 +1,175 @@
+//! Sending: runs by segmentation offload, straight from the send log; lone datagrams in batches.
+
+use crate::backend::SendReport;
+use crate::backend::socket::check;
+use socket2::{SockAddr, Socket};
+use std::net::SocketAddr;
+use std::ops::Range;
+use std::os::fd::AsRawFd;
+use std::{io, mem};
+
+const BATCH: usize = 64;
+
+/// The control message that has the kernel cut a run into datagrams.
+#[repr(C)]
+struct SegmentMessage {
+    header: libc::cmsghdr,
+    segment_size: u16,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Transmitter {
+    /// Lone datagrams are copied here, which costs far less than a system call for each.
+    bytes: Vec<u8>,
+    gathered: Vec<(Option<SockAddr>, Range<usize>)>,
+    /// A connected socket skips the route look-up.
+    connected: Option<SocketAddr>,
+    is_offload_broken: bool,
+    pub report: SendReport,
+}
+
+impl Transmitter {
+    pub fn prefer(&mut self, socket: &Socket, peer: SocketAddr) {
+        self.flush(socket);
+        // On failure datagrams go on naming their destinations.
+        self.connected = socket.connect(&peer.into()).is_ok().then_some(peer);
+    }
+
+    #[inline]
+    fn name(&self, to: SocketAddr) -> Option<SockAddr> {
+        (self.connected != Some(to)).then(|| to.into())
+    }
+
+    #[inline]
+    pub fn send(
+        &mut self,
+        socket: &Socket,
+        to: SocketAddr,
+        run: &[u8],
+        frame_size: usize,
+    ) -> usize {
+        if run.len() > frame_size && !self.is_offload_broken {
+            if !self.flush(socket) {
+                return 0;
+            }
+            let count = run.len().div_ceil(frame_size);
+            match retry(|| send_segmented(socket, self.name(to).as_ref(), run, frame_size)) {
+                Err(error) if is_about_offload(&error) => {
+                    self.is_offload_broken = true;
+                    self.report.offload_error = Some(error);
+                }
+                result => return self.settle(result.map(|_| count), count),
+            }
+        }
+        run.chunks(frame_size).take_while(|datagram| self.gather(socket, to, datagram)).count()
+    }
+
+    #[inline]
+    fn gather(&mut self, socket: &Socket, to: SocketAddr, datagram: &[u8]) -> bool {
+        if self.gathered.len() == BATCH && !self.flush(socket) {
+            return false;
+        }
+        let start = self.bytes.len();
+        self.bytes.extend_from_slice(datagram);
+        self.gathered.push((self.name(to), start..self.bytes.len()));
+        true
+    }
+
+    /// Sends what was gathered. False if the socket has no room for all of it.
+    #[inline]
+    pub fn flush(&mut self, socket: &Socket) -> bool {
+        while !self.gathered.is_empty() {
+            // A batch that stops early hides its error, which the next attempt meets first.
+            let result = retry(|| self.send_gathered(socket));
+            match self.settle(result, 1) {
+                0 => return false,
+                done => drop(self.gathered.drain(..done)),
+            }
+        }
+        self.bytes.clear();
+        true
+    }
+
+    /// Records an attempt, and says how many datagrams are done with: sent, or `failing` as lost.
+    #[inline]
+    fn settle(&mut self, result: io::Result<usize>, failing: usize) -> usize {
+        match result {
+            Ok(count) => {
+                self.report.succeeded = true;
+                count
+            }
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => 0,
+            Err(error) => {
+                self.report.failed += failing as u64;
+                self.report.last_error = Some(error);
+                failing
+            }
+        }
+    }
+
+    #[inline]
+    fn send_gathered(&self, socket: &Socket) -> io::Result<usize> {
+        match &self.gathered[..] {
+            [(Some(to), bytes)] => socket.send_to(&self.bytes[bytes.clone()], to).map(|_| 1),
+            [(None, bytes)] => socket.send(&self.bytes[bytes.clone()]).map(|_| 1),
+            _ => self.send_batch(socket),
+        }
+    }
+
+    fn send_batch(&self, socket: &Socket) -> io::Result<usize> {
+        // SAFETY: these are C structs of integers and pointers, for which all zeroes is valid.
+        let (mut buffers, mut headers): ([libc::iovec; BATCH], [libc::mmsghdr; BATCH]) =
+            unsafe { mem::zeroed() };
+        for (((to, bytes), buffer), header) in
+            self.gathered.iter().zip(&mut buffers).zip(&mut headers)
+        {
+            header.msg_hdr = message(to.as_ref(), &self.bytes[bytes.clone()], buffer);
+        }
+        let count = self.gathered.len() as _;
+        // SAFETY: the first `count` headers point at addresses and bytes that outlive the call.
+        check(unsafe { libc::sendmmsg(socket.as_raw_fd(), headers.as_mut_ptr(), count, 0) })
+    }
+}
+
+fn send_segmented(
+    socket: &Socket,
+    to: Option<&SockAddr>,
+    run: &[u8],
+    frame_size: usize,
+) -> io::Result<usize> {
+    // SAFETY: these are C structs of integers and pointers, for which all zeroes is valid.
+    let (mut buffer, mut control): (libc::iovec, SegmentMessage) = unsafe { mem::zeroed() };
+    control.header.cmsg_len = (size_of::<libc::cmsghdr>() + size_of::<u16>()) as _;
+    (control.header.cmsg_level, control.header.cmsg_type) = (libc::SOL_UDP, libc::UDP_SEGMENT);
+    control.segment_size = frame_size as u16;
+    let mut header = message(to, run, &mut buffer);
+    header.msg_control = (&raw mut control).cast();
+    header.msg_controllen = size_of::<SegmentMessage>() as _;
+    // SAFETY: the header points at an address, bytes and a control message that outlive the call.
+    check(unsafe { libc::sendmsg(socket.as_raw_fd(), &raw const header, 0) })
+}
+
+fn message(to: Option<&SockAddr>, bytes: &[u8], buffer: &mut libc::iovec) -> libc::msghdr {
+    *buffer = libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
+    // SAFETY: this is a C struct of integers and pointers, for which all zeroes is valid.
+    let mut header: libc::msghdr = unsafe { mem::zeroed() };
+    (header.msg_iov, header.msg_iovlen) = (buffer, 1);
+    if let Some(to) = to {
+        (header.msg_name, header.msg_namelen) = (to.as_ptr().cast_mut().cast(), to.len());
+    }
+    header
+}
+
+/// Tries once more after an error that is not about this datagram: a connected socket reports
+/// here what became of an earlier one.
+#[inline]
+fn retry(mut send: impl FnMut() -> io::Result<usize>) -> io::Result<usize> {
+    send().or_else(|error| match error.raw_os_error() {
+        Some(libc::ECONNREFUSED | libc::EHOSTUNREACH | libc::EMSGSIZE | libc::EINTR) => send(),
+        _ => Err(error),
+    })
+}
+
+fn is_about_offload(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::EIO | libc::EINVAL | libc::EMSGSIZE))
+}

@@ -1,0 +1,269 @@
+//! A network endpoint's sockets, and the chores that every such endpoint shares.
+
+use crate::backend::{Port, Traffic, socket};
+use crate::interface::Interface;
+use crate::{Address, Backend, Channel, Error, EventLoop, Result};
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::time::Duration;
+use tickwire_protocol::wire::{FRAME_SIZES, Packet};
+use tickwire_protocol::{Counters, Notice, Outputs, Settings, Time, Wire};
+
+const DEFAULT_MTU: usize = 1500;
+/// How soon to try again when the socket has no room.
+const FLUSH_RETRY: Duration = Duration::from_micros(50);
+/// Sends that fail for less than this are only counted.
+const FAILURE_NOTICE_DELAY: Duration = Duration::from_millis(100);
+
+/// The part that an endpoint plays at its channel's address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Sends to the group, or listens at the unicast address.
+    Serve,
+    /// Joins the group, or dials the unicast address.
+    Visit,
+}
+
+/// The sockets of one endpoint, on whichever back end, with its [`Outputs`].
+#[derive(Debug)]
+pub struct Station {
+    /// The state machine's control packets, counters and notices.
+    pub outputs: Outputs,
+    /// The endpoint's own port. Everything leaves through it.
+    port: Box<dyn Port>,
+    /// A subscriber's group.
+    group: Option<Box<dyn Port>>,
+    address: SocketAddr,
+    settings: Settings,
+    backend: Backend,
+    has_unflushed: bool,
+    failure: Option<Failure>,
+    lasting_error: Option<Error>,
+}
+
+/// A spell in which every send has failed.
+#[derive(Debug)]
+struct Failure {
+    since: Time,
+    is_announced: bool,
+}
+
+impl Station {
+    /// Opens the sockets for playing `role` on a network channel.
+    pub fn open(event_loop: &EventLoop, channel: &Channel, role: Role) -> Result<Self> {
+        let (Address::Group(address) | Address::Unicast(address)) = channel.address else {
+            return Err(channel.error("this needs a network channel, such as rum://10.0.0.2:5001"));
+        };
+        let failed =
+            |action: &'static str| move |cause| Error::io(format!("{action} {channel}"), cause);
+        let (options, is_group) = (&channel.options, address.ip().is_multicast());
+        let interfaces = Interface::all(address.ip()).map_err(failed("list the interfaces for"))?;
+        let interface = (is_group || options.interface.is_some())
+            .then(|| Interface::choose(&interfaces, options.interface.as_deref()))
+            .transpose()
+            .map_err(|problem| channel.error(problem))?;
+        let scope = |address| interface.as_ref().map_or(address, |named| named.scope(address));
+        let bind = |address| socket::bind(scope(address), interface.as_ref(), options);
+        let open = |socket, traffic| event_loop.backends().open(socket, traffic, options);
+
+        let own_address = match &interface {
+            _ if !is_group && role == Role::Serve => address,
+            Some(interface) => SocketAddr::new(interface.address, 0),
+            None => SocketAddr::new(unspecified(address), 0),
+        };
+        let socket = bind(own_address).map_err(failed("bind a socket for"))?;
+        let mut group = None;
+        match (&interface, role) {
+            (Some(interface), Role::Serve) if is_group => {
+                socket::send_multicast(&socket, interface, options.ttl)
+                    .map_err(failed("send to"))?;
+            }
+            (Some(interface), Role::Visit) if is_group => {
+                let joined = bind(address).map_err(failed("bind a socket for"))?;
+                socket::join(&joined, address.ip(), interface, &options.sources)
+                    .map_err(failed("join"))?;
+                group = Some(open(joined, Traffic::Messages).map_err(failed("open"))?.0);
+            }
+            _ => {}
+        }
+        let link_mtu = link_mtu(&socket, interface.as_ref(), &interfaces, address)
+            .map_err(failed("read the MTU for"))?;
+        let settings = Settings {
+            frame_size: frame_size(channel, address, link_mtu)?,
+            socket_buffer: socket.recv_buffer_size().map_err(failed("read the buffer size for"))?,
+            ..channel.settings.clone()
+        };
+        let traffic = if is_group { Traffic::Control } else { Traffic::Messages };
+        let (port, backend) = open(socket, traffic).map_err(failed("open"))?;
+        Ok(Self {
+            outputs: Outputs::default(),
+            port,
+            group,
+            address: scope(address),
+            settings,
+            backend,
+            has_unflushed: false,
+            failure: None,
+            lasting_error: None,
+        })
+    }
+
+    /// The channel's address.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// The address of the endpoint's own port.
+    pub fn local_address(&self) -> Option<SocketAddr> {
+        self.port.socket().local_addr().ok()?.as_socket()
+    }
+
+    /// The channel's settings, with the frame size and socket buffer that this host gives.
+    pub fn settings(&self) -> Settings {
+        self.settings.clone()
+    }
+
+    /// The back end that really runs.
+    pub fn backend(&self) -> Backend {
+        self.backend
+    }
+
+    /// From now on all traffic is with `peer`.
+    pub fn prefer(&mut self, peer: SocketAddr) {
+        self.port.prefer(peer);
+    }
+
+    /// The totals so far, but for messages sent, which the state machine counts.
+    pub fn counters(&self) -> Counters {
+        let mut counters = self.outputs.counters;
+        let ports = self.group.iter().chain([&self.port]);
+        counters.socket_drops = ports.filter_map(|port| socket::drops(port.socket()).ok()).sum();
+        counters
+    }
+
+    /// An error while every send has failed for as long as the peer timeout.
+    #[inline]
+    pub fn check(&self) -> Result<()> {
+        self.lasting_error.as_ref().map_or(Ok(()), |error| Err(error.clone()))
+    }
+
+    /// When to transmit next, given the state machine's own `deadline`.
+    #[inline]
+    pub fn deadline(&self, now: Time, deadline: Time) -> Time {
+        match (self.outputs.has_control(), self.has_unflushed) {
+            (true, _) => now,
+            (_, true) => deadline.min(now + FLUSH_RETRY),
+            _ => deadline,
+        }
+    }
+
+    /// If the state machine's `deadline` has come, or anything waits, lets `produce` send, and
+    /// then sends the control packets. Returns how much work that was.
+    #[inline]
+    pub fn transmit(
+        &mut self,
+        now: Time,
+        deadline: Time,
+        produce: impl FnOnce(&mut Outputs, &mut dyn Wire),
+    ) -> usize {
+        let is_due = deadline <= now || self.outputs.has_control();
+        if is_due || self.has_unflushed {
+            produce(&mut self.outputs, &mut *self.port);
+            self.flush(now);
+        }
+        is_due.into()
+    }
+
+    fn flush(&mut self, now: Time) {
+        if self.outputs.has_control() {
+            self.outputs.poll_control(&mut *self.port);
+        }
+        self.has_unflushed = !self.port.flush();
+        let report = self.port.take_report();
+        self.outputs.counters.send_errors += report.failed;
+        if let Some(error) = report.offload_error {
+            self.outputs.notify(Notice::OffloadDisabled { cause: error.to_string() });
+        }
+        if report.succeeded {
+            self.note_success();
+        } else if let Some(error) = report.last_error {
+            self.note_failure(now, error);
+        }
+    }
+
+    fn note_success(&mut self) {
+        if let Some(failure) = self.failure.take() {
+            self.lasting_error = None;
+            if failure.is_announced {
+                self.outputs.notify(Notice::SendsRecovered);
+            }
+        }
+    }
+
+    #[cold]
+    fn note_failure(&mut self, now: Time, error: io::Error) {
+        let failure = self.failure.get_or_insert(Failure { since: now, is_announced: false });
+        let spell = now - failure.since;
+        if spell >= FAILURE_NOTICE_DELAY && !std::mem::replace(&mut failure.is_announced, true) {
+            self.outputs.notify(Notice::SendsFailing { cause: error.to_string() });
+        }
+        if spell >= self.settings.peer_timeout {
+            self.lasting_error = Some(Error::io(format!("send on {}", self.address), error));
+        }
+    }
+
+    /// Passes the valid packets that have arrived to `handle`. Returns how much work that was.
+    #[inline]
+    pub fn receive(
+        &mut self,
+        mut handle: impl FnMut(SocketAddr, &Packet<'_>, &mut Outputs),
+    ) -> usize {
+        let mut sink = |from, datagram: &[u8]| {
+            if let Some(packet) = self.outputs.decode(datagram) {
+                handle(from, &packet, &mut self.outputs);
+            }
+        };
+        // A welcome is read before the frames that follow it.
+        self.port.receive(&mut sink)
+            + self.group.as_mut().map_or(0, |group| group.receive(&mut sink))
+    }
+}
+
+fn unspecified(like: SocketAddr) -> IpAddr {
+    if like.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() }
+}
+
+/// The MTU of the interface that leads to `address`, or the least of all if that is not known.
+fn link_mtu(
+    socket: &socket2::Socket,
+    named: Option<&Interface>,
+    all: &[Interface],
+    address: SocketAddr,
+) -> io::Result<usize> {
+    let routed = || {
+        // Connecting sends nothing, but makes the kernel pick a route and an address of ours.
+        let probe = std::net::UdpSocket::bind((unspecified(address), 0)).ok()?;
+        probe.connect(address).ok()?;
+        let own = probe.local_addr().ok().filter(|_| !address.ip().is_unspecified())?;
+        all.iter().find(|interface| interface.address == own.ip())
+    };
+    let candidates = named.or_else(routed).map_or(all, std::slice::from_ref);
+    candidates.iter().try_fold(usize::MAX, |least, interface| {
+        Ok(least.min(socket::interface_mtu(socket, &interface.name)?))
+    })
+}
+
+fn frame_size(channel: &Channel, address: SocketAddr, link_mtu: usize) -> Result<usize> {
+    let mtu = channel.options.mtu.unwrap_or(link_mtu.min(DEFAULT_MTU));
+    if mtu > link_mtu {
+        return Err(channel.error(format!("mtu={mtu} is above the interface's MTU of {link_mtu}")));
+    }
+    let headers = if address.is_ipv4() { 28 } else { 48 };
+    let least = FRAME_SIZES.start() + headers;
+    if mtu < least {
+        return Err(channel.error(format!(
+            "the interface's MTU of {mtu} is too small: it must be {least} or more"
+        )));
+    }
+    Ok(mtu - headers)
+}
