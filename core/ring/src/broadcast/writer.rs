@@ -14,7 +14,7 @@ use crate::records::Producer;
 ///
 /// A fence makes a wake-up certain, but waits for the record to reach the other cores, which would
 /// cost a stream most of its rate. Sparse traffic, where readers sleep, keeps it.
-const COMMITS_BEFORE_STREAMING: u32 = 64;
+pub(crate) const COMMITS_BEFORE_STREAMING: u32 = 64;
 
 /// The only writer of a ring.
 #[derive(Debug)]

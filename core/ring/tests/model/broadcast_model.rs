@@ -2,7 +2,7 @@ use loom::thread;
 
 use crate::broadcast::reader::{Reader, Sleep, Status};
 use crate::broadcast::ring::{RECORDS, Ring};
-use crate::broadcast::writer::Writer;
+use crate::broadcast::writer::{COMMITS_BEFORE_STREAMING, Writer};
 use crate::records::Layout;
 use crate::{MappedFile, check};
 
@@ -64,6 +64,20 @@ fn a_reader_that_joins_at_any_moment_gets_every_later_record() {
             write_to_end(writer, lengths);
         });
     }
+}
+
+#[test]
+fn joining_is_safe_while_the_writer_streams_without_fences() {
+    const LENGTHS: [usize; COMMITS_BEFORE_STREAMING as usize + 2] = [LARGE; _];
+    check(2, || {
+        let file = MappedFile::new();
+        let mut writer = Writer::new(view(&file));
+        for &len in &LENGTHS[2..] {
+            send(&mut writer, len);
+        }
+        thread::spawn(move || read_to_end(join(&file, 1), &LENGTHS));
+        write_to_end(writer, &LENGTHS[..2]);
+    });
 }
 
 #[test]

@@ -28,5 +28,6 @@ use memory::MappedFile;
 fn check(preemptions: usize, model: impl Fn() + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound = Some(preemptions);
+    builder.max_branches = 5000;
     builder.check(model);
 }

@@ -1,0 +1,250 @@
+//! Receiving the topics of a channel that some patterns select.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::time::{Duration, Instant};
+
+use tickwire_protocol::{Counters, Event, Labels, Pattern, SourceStatus};
+use tickwire_ring::broadcast::Sleep;
+use tickwire_ring::{Doorbell, MappedFile};
+
+use crate::directory::{Kind, Location};
+use crate::feed::{Feed, Next};
+use crate::member::Member;
+use crate::message;
+use crate::period::Period;
+
+/// How many events one source may have in a row while another waits.
+const TURN: u32 = 64;
+/// How often to look for publishers that have died.
+const PATROL_INTERVAL: Duration = Duration::from_millis(200);
+/// Long enough that a patrol is due afterwards, even by a coarse clock.
+const LONGEST_SLEEP: Duration = Duration::from_millis(250);
+/// How long [`Sleep::Briefly`] is.
+const BRIEF_SLEEP: Duration = Duration::from_millis(1);
+
+/// Receives every message that is sent on matching topics from the moment it opens, whether or not
+/// it is polled or even running. Publishers wait for it when it falls a ring behind.
+#[derive(Debug)]
+pub struct Subscriber {
+    feeds: Vec<Feed>,
+    /// The feed whose turn it is.
+    current: usize,
+    turn_left: u32,
+    /// What the current feed has ready.
+    next: Option<Next>,
+    labels: Option<Labels>,
+    /// Every publisher up to this id has been looked at.
+    newest_source: u64,
+    patrol: Period,
+    look_again_at: Option<Instant>,
+    messages_received: u64,
+    bell: Doorbell,
+    member: Member,
+}
+
+impl Subscriber {
+    /// Joins a channel.
+    pub fn open(location: &Location, patterns: &[Pattern]) -> io::Result<Self> {
+        let (member, bell, (feeds, newest_source)) = Member::join(location, |member| {
+            post_patterns(member, patterns)?;
+            let feeds = join_sources(member, patterns)?;
+            Ok((feeds, member.directory.newest_source().load(Relaxed)))
+        })?;
+        Ok(Self {
+            feeds,
+            current: 0,
+            turn_left: 0,
+            next: None,
+            labels: None,
+            newest_source,
+            patrol: Period::new(PATROL_INTERVAL),
+            look_again_at: None,
+            messages_received: 0,
+            bell,
+            member,
+        })
+    }
+
+    /// Chooses among labelled messages from now on.
+    pub fn set_labels(&mut self, labels: Labels) {
+        self.labels = (labels != Labels::all()).then_some(labels);
+        self.next = None;
+    }
+
+    /// Whether [`take_event`](Self::take_event) has an event to give.
+    ///
+    /// # Errors
+    /// If a new publisher's ring cannot be opened. Nothing is lost: the next call tries again.
+    #[inline]
+    pub fn poll(&mut self) -> io::Result<bool> {
+        if self.next.is_none() && self.turn_left > 0 {
+            self.next = self.feeds[self.current].poll(&self.member, self.labels.as_ref());
+        }
+        if self.next.is_none() {
+            self.start_next_turn()?;
+        }
+        Ok(self.next.is_some())
+    }
+
+    /// The event that [`poll`](Self::poll) found. A message is lent straight from the ring.
+    #[inline]
+    pub fn take_event(&mut self) -> Option<Event<'_>> {
+        let next = self.next.take()?;
+        if next != Next::Message {
+            return Some(self.take_source_event(next));
+        }
+        self.turn_left -= 1;
+        self.messages_received += 1;
+        Some(Event::Message(self.feeds[self.current].take_message()))
+    }
+
+    /// The next event, if there is one.
+    #[inline]
+    pub fn try_recv(&mut self) -> io::Result<Option<Event<'_>>> {
+        self.poll()?;
+        Ok(self.take_event())
+    }
+
+    /// Asks the publishers to make the descriptor readable when there is news, after a poll that
+    /// found nothing. Returns the longest that the caller may wait before it polls again.
+    pub fn prepare_to_sleep(&mut self) -> Duration {
+        self.bell.silence();
+        let sleep = self.feeds.iter().map(|feed| feed.reader.request_wake()).min();
+        let now = Instant::now();
+        if sleep == Some(Sleep::No) || self.has_new_source() {
+            return Duration::ZERO;
+        }
+        if sleep == Some(Sleep::Briefly) {
+            self.look_again_at = Some(now + BRIEF_SLEEP);
+        }
+        self.look_again_at = self.look_again_at.filter(|&at| at > now);
+        self.look_again_at.map_or(LONGEST_SLEEP, |at| at - now)
+    }
+
+    /// Sleeps until there may be news or `limit` has passed, after a poll that found nothing.
+    pub fn sleep(&mut self, limit: Duration) {
+        let allowed = self.prepare_to_sleep().min(limit);
+        if !allowed.is_zero() {
+            self.bell.wait(Some(allowed));
+        }
+    }
+
+    /// The sources that are being read.
+    pub fn sources(&self) -> impl Iterator<Item = SourceStatus> {
+        self.feeds.iter().map(|feed| SourceStatus {
+            source: feed.source.clone(),
+            next_sequence: feed.reader.next_sequence(),
+            missing_frames: 0,
+            repairs: 0,
+            lost: 0,
+        })
+    }
+
+    /// Totals since it opened.
+    pub fn counters(&self) -> Counters {
+        let mut counters = Counters::default();
+        counters.messages_received = self.messages_received;
+        counters
+    }
+
+    /// Gives the turn to the next feed that has an event, if any has.
+    #[inline]
+    fn start_next_turn(&mut self) -> io::Result<()> {
+        self.turn_left = 0;
+        if self.patrol.is_due() {
+            self.feeds.iter_mut().for_each(|feed| feed.patrol(&self.member));
+        }
+        if self.has_new_source() {
+            self.attach_new_sources()?;
+        }
+        for _ in 0..self.feeds.len() {
+            self.current = if self.current + 1 < self.feeds.len() { self.current + 1 } else { 0 };
+            self.next = self.feeds[self.current].poll(&self.member, self.labels.as_ref());
+            if self.next.is_some() {
+                self.turn_left = TURN;
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn has_new_source(&self) -> bool {
+        self.member.directory.newest_source().load(Acquire) > self.newest_source
+    }
+
+    /// Attaches to the rings in which publishers have enrolled this subscriber.
+    #[cold]
+    fn attach_new_sources(&mut self) -> io::Result<()> {
+        while self.has_new_source() {
+            let id = self.newest_source + 1;
+            if let Some(ring) = self.member.directory.ring(id)? {
+                self.feeds.extend(Feed::attach(&self.member, id, ring)?);
+            }
+            self.newest_source = id;
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn take_source_event(&mut self, next: Next) -> Event<'static> {
+        if next == Next::Up {
+            let feed = &mut self.feeds[self.current];
+            feed.is_announced = true;
+            return Event::SourceUp(feed.source.clone());
+        }
+        self.turn_left = 0;
+        let feed = self.feeds.remove(self.current);
+        let publisher = feed.publisher;
+        let source = feed.leave(&self.member);
+        // If this fails, the next member to join or leave removes the files.
+        let _ = self.member.directory.remove_member(publisher);
+        if next == Next::Ended { Event::SourceEnded(source) } else { Event::SourceVanished(source) }
+    }
+}
+
+impl AsFd for Subscriber {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.bell.as_fd()
+    }
+}
+
+impl Drop for Subscriber {
+    fn drop(&mut self) {
+        // A publisher in whose ring this leaves a cursor takes the subscriber for killed.
+        let _ = self.attach_new_sources();
+        for feed in self.feeds.drain(..) {
+            feed.leave(&self.member);
+        }
+    }
+}
+
+/// Leaves the patterns where publishers that open later will find them.
+fn post_patterns(member: &Member, patterns: &[Pattern]) -> io::Result<()> {
+    let text = patterns.iter().map(Pattern::to_string).collect::<Vec<_>>().join("\n") + "\n";
+    let padded = text.clone() + &"\n".repeat(text.len().next_multiple_of(8) - text.len());
+    let path = member.directory.file(member.id, Kind::Patterns);
+    let write = |file: &MappedFile| {
+        file.write(0, padded.as_bytes());
+        Ok(())
+    };
+    MappedFile::create(&path, padded.len(), write).map(drop)
+}
+
+/// Enrols in the rings of the publishers that are there already.
+fn join_sources(member: &Member, patterns: &[Pattern]) -> io::Result<Vec<Feed>> {
+    let mut feeds = Vec::new();
+    for publisher in member.directory.owners(Kind::Ring)? {
+        let Some(ring) = member.directory.ring(publisher)? else { continue };
+        let topic = message::source_of(&ring)?.name;
+        let is_wanted = patterns.iter().any(|pattern| pattern.matches(&topic));
+        if is_wanted && !ring.has_ended() && member.directory.is_alive(publisher) {
+            member.enrol(member.id, &ring, &topic)?;
+            feeds.extend(Feed::attach(member, publisher, ring)?);
+            member.wake(publisher);
+        }
+    }
+    Ok(feeds)
+}
