@@ -7,6 +7,7 @@
 mod backend;
 pub mod background;
 mod channel;
+mod claim;
 mod clock;
 mod error;
 mod event_loop;
@@ -17,6 +18,7 @@ mod station;
 
 pub use background::Background;
 pub use channel::{Acknowledge, Address, Backend, Channel, Options};
+pub use claim::Claim;
 pub use clock::now;
 pub use error::{Error, Result};
 pub use event_loop::{Endpoint, EventLoop};

@@ -7,7 +7,7 @@ use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 use tickwire_protocol::wire::{FRAME_SIZES, Packet};
-use tickwire_protocol::{Counters, Notice, Outputs, Settings, Time, Wire};
+use tickwire_protocol::{Counters, Notice, Outputs, Sender, Settings, Time, Wire};
 
 const DEFAULT_MTU: usize = 1500;
 /// How soon to try again when the socket has no room.
@@ -38,7 +38,7 @@ pub struct Station {
     backend: Backend,
     has_unflushed: bool,
     failure: Option<Failure>,
-    lasting_error: Option<Error>,
+    is_failure_lasting: bool,
 }
 
 /// A spell in which every send has failed.
@@ -46,6 +46,7 @@ pub struct Station {
 struct Failure {
     since: Time,
     is_announced: bool,
+    error: Error,
 }
 
 impl Station {
@@ -104,7 +105,7 @@ impl Station {
             backend,
             has_unflushed: false,
             failure: None,
-            lasting_error: None,
+            is_failure_lasting: false,
         })
     }
 
@@ -144,7 +145,12 @@ impl Station {
     /// An error while every send has failed for as long as the peer timeout.
     #[inline]
     pub fn check(&self) -> Result<()> {
-        self.lasting_error.as_ref().map_or(Ok(()), |error| Err(error.clone()))
+        if self.is_failure_lasting { self.check_latest() } else { Ok(()) }
+    }
+
+    /// An error if the latest sends have failed, for however short a time.
+    pub fn check_latest(&self) -> Result<()> {
+        self.failure.as_ref().map_or(Ok(()), |failure| Err(failure.error.clone()))
     }
 
     /// When to transmit next, given the state machine's own `deadline`.
@@ -174,6 +180,16 @@ impl Station {
         is_due.into()
     }
 
+    /// Sends the runs that a message has just filled, while they are still in the cache.
+    #[inline]
+    pub fn send_full_runs(&mut self, sender: &mut Sender) {
+        if sender.has_full_run() {
+            let now = crate::now();
+            sender.poll_full_runs(now, &mut self.outputs, &mut *self.port);
+            self.flush(now);
+        }
+    }
+
     fn flush(&mut self, now: Time) {
         if self.outputs.has_control() {
             self.outputs.poll_control(&mut *self.port);
@@ -193,7 +209,7 @@ impl Station {
 
     fn note_success(&mut self) {
         if let Some(failure) = self.failure.take() {
-            self.lasting_error = None;
+            self.is_failure_lasting = false;
             if failure.is_announced {
                 self.outputs.notify(Notice::SendsRecovered);
             }
@@ -202,14 +218,15 @@ impl Station {
 
     #[cold]
     fn note_failure(&mut self, now: Time, error: io::Error) {
-        let failure = self.failure.get_or_insert(Failure { since: now, is_announced: false });
-        let spell = now - failure.since;
-        if spell >= FAILURE_NOTICE_DELAY && !std::mem::replace(&mut failure.is_announced, true) {
+        let (since, was_announced) =
+            self.failure.as_ref().map_or((now, false), |known| (known.since, known.is_announced));
+        let is_announced = now - since >= FAILURE_NOTICE_DELAY;
+        if is_announced && !was_announced {
             self.outputs.notify(Notice::SendsFailing { cause: error.to_string() });
         }
-        if spell >= self.settings.peer_timeout {
-            self.lasting_error = Some(Error::io(format!("send on {}", self.address), error));
-        }
+        let error = Error::io(format!("send on {}", self.address), error);
+        self.failure = Some(Failure { since, is_announced, error });
+        self.is_failure_lasting = now - since >= self.settings.peer_timeout;
     }
 
     /// Passes the valid packets that have arrived to `handle`. Returns how much work that was.

@@ -155,15 +155,20 @@ impl Connection {
             return;
         }
         self.receiver.close(now, outputs, wire);
-        let has_all = self.sender.streams().all(|(stream, _)| {
-            let progress = self.sender.progress(stream);
-            progress.received == progress.accepted || self.sender.is_refused(stream)
-        });
+        let has_all = self.has_delivered();
         for _ in 0..FAREWELLS {
             self.tell(if has_all { Body::Close } else { Body::Reset }, outputs);
         }
         outputs.poll_control(wire);
         self.state = State::Over(DisconnectReason::ClosedHere);
+    }
+
+    /// Whether the peer has received all that was accepted for the queues that it serves.
+    pub fn has_delivered(&self) -> bool {
+        self.sender.streams().all(|(stream, _)| {
+            let progress = self.sender.progress(stream);
+            progress.received == progress.accepted || self.sender.is_refused(stream)
+        })
     }
 
     /// Whether waiting longer could still take a message out of doubt.

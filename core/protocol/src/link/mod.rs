@@ -284,7 +284,7 @@ impl Links {
         }
     }
 
-    /// Ends every connection now, and opens no more. Returns those that leave messages in doubt.
+    /// Ends every connection now, and opens no more. Returns how each ended.
     pub fn close(
         &mut self,
         now: Time,
@@ -294,9 +294,11 @@ impl Links {
         self.is_closing = true;
         let close = |connection: &mut Connection| {
             connection.close(now, outputs, wire);
-            let State::Over(reason) = connection.state else { return None };
-            Some(connection.disconnect(reason)).filter(|over| !over.in_doubt.is_empty())
+            connection.disconnect(match connection.state {
+                State::Over(reason) => reason,
+                _ => DisconnectReason::ClosedHere,
+            })
         };
-        self.connections.iter_mut().flatten().filter_map(close).collect()
+        self.connections.iter_mut().flatten().map(close).collect()
     }
 }

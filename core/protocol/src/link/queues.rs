@@ -70,6 +70,16 @@ impl Links {
         self.owner(queue).map(|connection| connection.sender.progress(queue.stream))
     }
 
+    /// Whether the peer has said that it does not serve the queue.
+    pub fn is_refused(&self, queue: QueueId) -> bool {
+        self.owner(queue).is_some_and(|connection| connection.sender.is_refused(queue.stream))
+    }
+
+    /// Whether a peer has yet to confirm as received something that it still may.
+    pub fn is_delivering(&self) -> bool {
+        self.all().any(|connection| connection.state == State::Open && !connection.has_delivered())
+    }
+
     /// Makes a dialler's queue count on from `sequence`. For use only while it is dialling, after
     /// messages that were numbered elsewhere have been reported as unsent.
     pub fn skip_to(&mut self, now: Time, queue: QueueId, sequence: u64) {

@@ -25,27 +25,23 @@ pub fn outlet(background: &Background, capacity: usize) -> (Outlet, Drain) {
     let (writer, reader) = tickwire_ring::pipe(capacity);
     let shared = Arc::<Shared>::default();
     let drain = Drain { reader, shared: shared.clone(), is_stalled: false };
-    (Outlet { writer, shared, background: background.clone() }, drain)
+    (Outlet { writer, claim: (0, 0, 0), shared, background: background.clone() }, drain)
 }
 
 /// The application's end. A record is a tag, a header of the owner's choice, and a message.
 #[derive(Debug)]
 pub struct Outlet {
     writer: PipeWriter,
+    /// The tag, header length and whole length of the latest claim.
+    claim: (u8, usize, usize),
     shared: Arc<Shared>,
     background: Background,
 }
 
 impl Outlet {
-    /// Lends the place for a message of `len` bytes, waiting at most `timeout` for room.
+    /// Reserves the place for a message of `len` bytes, waiting at most `timeout` for room.
     #[inline]
-    pub fn claim(
-        &mut self,
-        tag: u8,
-        header: &[u8],
-        len: usize,
-        timeout: Duration,
-    ) -> Result<&mut [u8]> {
+    pub fn claim(&mut self, tag: u8, header: &[u8], len: usize, timeout: Duration) -> Result<()> {
         if len > MAX_MESSAGE_LEN {
             return Err(Refusal::TooLarge(len).into());
         }
@@ -54,9 +50,16 @@ impl Outlet {
             self.wait_for_room(total, timeout)?;
         }
         let record = self.writer.claim(tag, total).ok_or(Error::WouldBlock)?;
-        let (head, message) = record.split_at_mut(header.len());
-        head.copy_from_slice(header);
-        Ok(message)
+        record[..header.len()].copy_from_slice(header);
+        self.claim = (tag, header.len(), total);
+        Ok(())
+    }
+
+    /// The place that was just reserved.
+    #[inline]
+    pub fn claimed(&mut self) -> &mut [u8] {
+        let (tag, header_len, total) = self.claim;
+        &mut self.writer.claim(tag, total).expect("the same claim was granted")[header_len..]
     }
 
     #[cold]
@@ -139,6 +142,11 @@ impl Drain {
     /// Whether pumping now could get a record through.
     pub fn has_work(&self) -> bool {
         !self.is_stalled && !self.is_empty()
+    }
+
+    /// Whether the application's end is gone.
+    pub fn is_abandoned(&self) -> bool {
+        self.reader.is_abandoned()
     }
 
     /// Whether the application's end is gone and all that it wrote has been passed on.

@@ -1,0 +1,3 @@
+//! The library between real sockets, on test hosts.
+
+mod delivery;
