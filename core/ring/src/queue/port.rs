@@ -106,9 +106,12 @@ impl<M: Memory> Port<M> {
         &self.ring
     }
 
-    /// Checks that `count` more messages would fit just now.
+    /// Checks that `count` more messages would be accepted just now.
     #[inline]
     pub fn check_room(&mut self, count: usize, max_depth: u64) -> Result<(), Refusal> {
+        if self.ring.sealed_by().is_some() {
+            return Err(Refusal::Sealed);
+        }
         self.admit(self.ring.tail().2, count, max_depth)
     }
 
@@ -273,9 +276,9 @@ impl<M: Memory> Port<M> {
         self.runs.len()
     }
 
-    /// Gives the memory that the ring no longer needs back to the system.
-    pub fn trim(&self) {
-        self.ring.trim(self.seat);
+    /// Gives the memory of up to `limit` free segments back to the system, and says of how many.
+    pub fn trim(&self, limit: usize) -> usize {
+        self.ring.trim(self.seat, limit)
     }
 }
 

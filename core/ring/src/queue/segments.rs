@@ -151,17 +151,19 @@ impl<M: Memory> Ring<M> {
         }
     }
 
-    /// Gives the memory of free segments back to the system, but for a few.
-    pub(super) fn trim(&self, seat: u16) {
-        for index in KEPT..self.segments_used() {
-            if self.use_of(index) == Use::Spare
+    pub(super) fn trim(&self, seat: u16, limit: usize) -> usize {
+        let take = |&index: &usize| {
+            self.use_of(index) == Use::Spare
                 && self.replace_use(index, Use::Spare, Use::Taken { seat, number: 0 })
-            {
-                // The slots stay, because a getter that fell behind may still look at them.
-                self.memory.discard(Self::tail_at(index) + Self::LINES, M::LINES * M::LINE);
-                self.give_up(index, Use::Vacant);
-            }
+        };
+        let mut trimmed = 0;
+        for index in (KEPT..self.segments_used()).rev().filter(take).take(limit) {
+            // The slots stay, because a getter that fell behind may still look at them.
+            self.memory.discard(Self::tail_at(index) + Self::LINES, M::LINES * M::LINE);
+            self.give_up(index, Use::Vacant);
+            trimmed += 1;
         }
+        trimmed
     }
 
     /// Frees the segments that a dead seat had taken, or had finished and not freed.

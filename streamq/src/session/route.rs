@@ -1,0 +1,71 @@
+//! Where the puts to one open queue go.
+
+use super::Session;
+use crate::catalog::object::{MAXDEPTH, MAXMSGL};
+use crate::catalog::{Catalog, Object, Plan, Target};
+use crate::error::Result;
+use crate::message::Id;
+
+pub(super) const NO_COPY: &str = "STRMQOS(MUSTDUP) needs a copy";
+
+/// A [`Target`], ready for use.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Delivery {
+    pub lane: usize,
+    pub max_depth: u64,
+    pub max_len: usize,
+    pub longest_life: u64,
+    pub subscription: Option<Id>,
+    pub is_copy: bool,
+    /// Whether a failure here fails the put.
+    pub required: bool,
+}
+
+/// A [`Plan`], ready for use.
+#[derive(Debug)]
+pub(super) struct Route {
+    /// Originals come before copies, and so become visible first.
+    pub deliveries: Vec<Delivery>,
+    /// Best-effort copies that have nowhere to go under the current definitions.
+    pub unreachable: u64,
+    /// Whether one of those only lacks a ring, which it may be possible to make later.
+    pub provisional: bool,
+    /// The queue manager's user and name, which publications carry.
+    pub publisher: (String, String),
+}
+
+impl Session {
+    pub(super) fn route(&mut self, catalog: &Catalog, queue: &Object) -> Result<Route> {
+        let Plan { originals, copies, must_duplicate } = catalog.plan(queue)?;
+        let publisher = (catalog.user.clone(), catalog.name.clone());
+        let mut route =
+            Route { deliveries: Vec::new(), unreachable: 0, provisional: false, publisher };
+        for target in originals {
+            route.deliveries.push(self.delivery(&target, false, true)?);
+        }
+        for target in copies {
+            let is_defined = target.is_ok();
+            match target.and_then(|target| self.delivery(&target, true, must_duplicate)) {
+                Ok(delivery) => route.deliveries.push(delivery),
+                Err(why) if must_duplicate => return Err(why.during(NO_COPY)),
+                Err(_) => {
+                    route.unreachable += 1;
+                    route.provisional |= is_defined;
+                }
+            }
+        }
+        Ok(route)
+    }
+
+    fn delivery(&mut self, target: &Target, is_copy: bool, required: bool) -> Result<Delivery> {
+        Ok(Delivery {
+            lane: self.lane(&target.queue)?,
+            max_depth: target.queue.number(&MAXDEPTH),
+            max_len: target.queue.number(&MAXMSGL) as usize,
+            longest_life: target.longest_life,
+            subscription: target.subscription,
+            is_copy,
+            required,
+        })
+    }
+}
