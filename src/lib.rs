@@ -83,6 +83,7 @@ pub use tickwire_protocol::{
 };
 pub use tickwire_reactor::{
     Address, Backend, Background, Channel, Endpoint, Error, EventLoop, Idle, Result,
+    create_key_file,
 };
 pub use tickwire_rmm::{Claim, Publisher, Route, Subscriber, Topic};
 pub use tickwire_rum::{Connection, Dialling, Listener, Listening, Queue, QueueClaim, Rum};

@@ -61,6 +61,14 @@ counters! {
     other_version,
     /// Packets dropped because their session is unknown, unproven or past a limit.
     strangers,
+    /// Datagrams dropped because they are encrypted and this endpoint has no key.
+    no_key,
+    /// Datagrams dropped because they are not encrypted and this endpoint has a key.
+    not_encrypted,
+    /// Datagrams dropped because they were encrypted with another key, or altered.
+    wrong_key,
+    /// Encrypted datagrams dropped because they had arrived before.
+    replayed,
     /// Datagrams that the kernel refused to send.
     send_errors,
     /// Datagrams that the kernel dropped because the socket buffer was full.

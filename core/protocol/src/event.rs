@@ -21,6 +21,20 @@ pub enum Event<'a> {
     SourceVanished(Source),
 }
 
+impl Event<'_> {
+    /// The source that the event is about.
+    #[inline]
+    pub fn source(&self) -> &Source {
+        match self {
+            Self::Message(message) => message.source,
+            Self::Lost(Loss { source, .. })
+            | Self::SourceUp(source)
+            | Self::SourceEnded(source)
+            | Self::SourceVanished(source) => source,
+        }
+    }
+}
+
 /// One whole message, borrowed from the receiver until the next event is asked for.
 #[derive(Clone, Copy, Debug)]
 pub struct Message<'a> {

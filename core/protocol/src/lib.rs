@@ -10,6 +10,7 @@
 mod cookie;
 mod counters;
 mod event;
+mod failover;
 mod link;
 mod liveness;
 mod name;
@@ -17,6 +18,7 @@ mod notice;
 mod outputs;
 mod receive;
 mod schedule;
+mod seal;
 mod send;
 mod settings;
 mod time;
@@ -25,6 +27,7 @@ pub mod wire;
 
 pub use counters::Counters;
 pub use event::{Event, Loss, Message, Receipt, Source, SourceInfo};
+pub use failover::Arbiter;
 pub use link::{
     Disconnect, DisconnectReason, InDoubt, LinkEvent, LinkStep, Links, MAX_CONNECTIONS, MAX_QUEUES,
     Peer, PeerInfo, Progress, QueueId,
@@ -33,6 +36,7 @@ pub use name::{MAX_NAME_LEN, NameError, Pattern, check_name};
 pub use notice::Notice;
 pub use outputs::{Outputs, Wire};
 pub use receive::{Labels, MAX_SOURCES, Receiver, SourceStatus, Step};
+pub use seal::{BadKey, Key, Opener, Sealer, seal};
 pub use send::{
     MAX_STREAMS, MAX_SUBSCRIBERS, Origin, Quorum, Refusal, Sender, StreamId, SubscriberStatus,
     Unconfirmed,

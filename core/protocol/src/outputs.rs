@@ -1,6 +1,6 @@
 //! Where the engine leaves its control packets, counts and notices for its owner.
 
-use crate::wire::{Malformed, Packet};
+use crate::wire::Packet;
 use crate::{Counters, Notice};
 use std::collections::VecDeque;
 use std::net::SocketAddr;
@@ -32,12 +32,7 @@ impl Outputs {
     /// Validates a datagram. A bad one is counted and dropped.
     #[inline]
     pub fn decode<'a>(&mut self, datagram: &'a [u8]) -> Option<Packet<'a>> {
-        Packet::decode(datagram)
-            .inspect_err(|fault| match fault {
-                Malformed::OtherVersion => self.counters.other_version += 1,
-                Malformed::Invalid => self.counters.malformed += 1,
-            })
-            .ok()
+        Packet::decode(datagram).inspect_err(|fault| fault.count(&mut self.counters)).ok()
     }
 
     /// Queues a control packet for [`Self::poll_control`].

@@ -13,6 +13,7 @@ mod error;
 mod event_loop;
 mod idle;
 mod interface;
+mod key_file;
 mod readiness;
 mod station;
 
@@ -23,6 +24,7 @@ pub use clock::now;
 pub use error::{Error, Result};
 pub use event_loop::{Endpoint, EventLoop};
 pub use idle::{Idle, Idler};
+pub use key_file::create_key_file;
 pub use readiness::Watch;
 pub use station::{Role, Station};
 

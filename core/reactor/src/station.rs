@@ -2,12 +2,15 @@
 
 use crate::backend::{Port, Traffic, socket};
 use crate::interface::Interface;
-use crate::{Address, Backend, Channel, Error, EventLoop, Result};
+use crate::key_file::read_key_file;
+use crate::{Address, Backend, Channel, Error, EventLoop, Result, random_secret};
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
-use tickwire_protocol::wire::{FRAME_SIZES, Packet};
-use tickwire_protocol::{Counters, Notice, Outputs, Sender, Settings, Time, Wire};
+use tickwire_protocol::wire::{FRAME_SIZES, Packet, SEAL_OVERHEAD};
+use tickwire_protocol::{
+    Counters, Notice, Opener, Outputs, Sealer, Sender, Settings, Time, Wire, seal,
+};
 
 const DEFAULT_MTU: usize = 1500;
 /// How soon to try again when the socket has no room.
@@ -33,6 +36,8 @@ pub struct Station {
     port: Box<dyn Port>,
     /// A subscriber's group.
     group: Option<Box<dyn Port>>,
+    sealer: Option<Sealer>,
+    opener: Option<Opener>,
     address: SocketAddr,
     settings: Settings,
     backend: Backend,
@@ -58,6 +63,9 @@ impl Station {
         let failed =
             |action: &'static str| move |cause| Error::io(format!("{action} {channel}"), cause);
         let (options, is_group) = (&channel.options, address.ip().is_multicast());
+        let key = options.key_file.as_deref().map(read_key_file).transpose()?;
+        let salt = random_secret()?;
+        let (sealer, opener) = key.map(|key| seal(key, is_group.then_some(address), salt)).unzip();
         let interfaces = Interface::all(address.ip()).map_err(failed("list the interfaces for"))?;
         let interface = (is_group || options.interface.is_some())
             .then(|| Interface::choose(&interfaces, options.interface.as_deref()))
@@ -100,6 +108,8 @@ impl Station {
             outputs: Outputs::default(),
             port,
             group,
+            sealer,
+            opener,
             address: scope(address),
             settings,
             backend,
@@ -174,7 +184,7 @@ impl Station {
     ) -> usize {
         let is_due = deadline <= now || self.outputs.has_control();
         if is_due || self.has_unflushed {
-            produce(&mut self.outputs, &mut *self.port);
+            self.with_wire(produce);
             self.flush(now);
         }
         is_due.into()
@@ -185,14 +195,22 @@ impl Station {
     pub fn send_full_runs(&mut self, sender: &mut Sender) {
         if sender.has_full_run() {
             let now = crate::now();
-            sender.poll_full_runs(now, &mut self.outputs, &mut *self.port);
+            self.with_wire(|outputs, wire| sender.poll_full_runs(now, outputs, wire));
             self.flush(now);
+        }
+    }
+
+    #[inline]
+    fn with_wire<T>(&mut self, send: impl FnOnce(&mut Outputs, &mut dyn Wire) -> T) -> T {
+        match &mut self.sealer {
+            Some(sealer) => send(&mut self.outputs, &mut sealer.around(&mut *self.port)),
+            None => send(&mut self.outputs, &mut *self.port),
         }
     }
 
     fn flush(&mut self, now: Time) {
         if self.outputs.has_control() {
-            self.outputs.poll_control(&mut *self.port);
+            self.with_wire(|outputs, wire| outputs.poll_control(wire));
         }
         self.has_unflushed = !self.port.flush();
         let report = self.port.take_report();
@@ -236,7 +254,11 @@ impl Station {
         mut handle: impl FnMut(SocketAddr, &Packet<'_>, &mut Outputs),
     ) -> usize {
         let mut sink = |from, datagram: &[u8]| {
-            if let Some(packet) = self.outputs.decode(datagram) {
+            let plain = match &mut self.opener {
+                Some(opener) => opener.open(datagram, &mut self.outputs.counters),
+                None => Some(datagram),
+            };
+            if let Some(packet) = plain.and_then(|plain| self.outputs.decode(plain)) {
                 handle(from, &packet, &mut self.outputs);
             }
         };
@@ -275,7 +297,8 @@ fn frame_size(channel: &Channel, address: SocketAddr, link_mtu: usize) -> Result
     if mtu > link_mtu {
         return Err(channel.error(format!("mtu={mtu} is above the interface's MTU of {link_mtu}")));
     }
-    let headers = if address.is_ipv4() { 28 } else { 48 };
+    let seal = if channel.options.key_file.is_some() { SEAL_OVERHEAD } else { 0 };
+    let headers = seal + if address.is_ipv4() { 28 } else { 48 };
     let least = FRAME_SIZES.start() + headers;
     if mtu < least {
         return Err(channel.error(format!(

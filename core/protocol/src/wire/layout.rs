@@ -24,6 +24,13 @@ layouts! {
         pub session: u64,
     }
 
+    /// Stands in front of an encrypted packet.
+    pub(crate) struct SealHeader {
+        pub prefix: [u8; 4],
+        pub salt: [u8; 16],
+        pub counter: u64,
+    }
+
     /// Places a frame's bytes in its stream.
     pub struct FrameHeader {
         /// The frame's number.

@@ -5,8 +5,9 @@ pub(crate) mod record;
 
 pub use layout::{FrameHeader, Gone, Heartbeat, Join, Nack, Offer, Status, Welcome};
 
-use crate::check_name;
+use crate::{Counters, check_name};
 use layout::Header;
+pub(crate) use layout::SealHeader;
 use std::ops::RangeInclusive;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -15,6 +16,9 @@ const VERSION: u8 = 1;
 
 /// Bytes in front of a frame's payload.
 pub const FRAME_HEADER_LEN: usize = size_of::<Header>() + size_of::<FrameHeader>();
+/// Bytes that encryption adds to a packet: a header and a tag.
+pub const SEAL_OVERHEAD: usize = size_of::<SealHeader>() + 16;
+pub(crate) const SEALED_PREFIX: [u8; 4] = [MAGIC[0], MAGIC[1], VERSION, kind::SEALED];
 /// The sizes that a full frame may have. The least of them still holds any control packet.
 pub const FRAME_SIZES: RangeInclusive<usize> = 640..=9216;
 /// The most ranges in one NACK.
@@ -22,9 +26,10 @@ pub const MAX_NACK_RANGES: usize = 45;
 /// Frame and sequence numbers stay below this, so that sums of them cannot overflow.
 pub const MAX_NUMBER: u64 = 1 << 62;
 
-/// The most frames in a run of `frame_size` that every kernel segments in one send.
+/// The most frames in a run of `frame_size` that every kernel segments in one send, even
+/// once they are encrypted.
 pub const fn frames_per_run(frame_size: usize) -> usize {
-    let fitting = 65_507 / frame_size;
+    let fitting = 65_507 / (frame_size + SEAL_OVERHEAD);
     if fitting < 63 { fitting } else { 63 }
 }
 
@@ -49,6 +54,7 @@ mod kind {
     pub const PONG: u8 = 20;
     pub const CLOSE: u8 = 21;
     pub const RESET: u8 = 22;
+    pub const SEALED: u8 = 32;
 }
 
 /// Why a datagram is not a packet.
@@ -56,8 +62,20 @@ mod kind {
 pub enum Malformed {
     /// It is Tickwire's, but of another version.
     OtherVersion,
+    /// It is encrypted, and has not been opened.
+    Sealed,
     /// It is foreign, truncated or out of range.
     Invalid,
+}
+
+impl Malformed {
+    pub(crate) fn count(self, counters: &mut Counters) {
+        match self {
+            Self::OtherVersion => counters.other_version += 1,
+            Self::Sealed => counters.no_key += 1,
+            Self::Invalid => counters.malformed += 1,
+        }
+    }
 }
 
 /// One valid datagram.
@@ -138,6 +156,7 @@ impl<'a> Packet<'a> {
         }
         let body = match header.kind {
             kind::FRAME => decode_frame(rest),
+            kind::SEALED => return Err(Malformed::Sealed),
             other => decode_control(other, rest),
         };
         let (session, stream) = (header.session, header.stream);

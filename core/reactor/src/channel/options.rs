@@ -4,6 +4,7 @@ use super::Address;
 use std::fmt::{self, Debug};
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 use tickwire_protocol::wire::MAX_NUMBER;
@@ -58,6 +59,8 @@ pub struct Options {
     pub close_timeout: Duration,
     /// `ack`.
     pub acknowledge: Acknowledge,
+    /// `key-file`.
+    pub key_file: Option<PathBuf>,
     /// `first-sequence`.
     pub first_sequence: u64,
 }
@@ -75,6 +78,7 @@ impl Default for Options {
             connect_timeout: Duration::from_secs(10),
             close_timeout: Duration::from_secs(5),
             acknowledge: Acknowledge::Auto,
+            key_file: None,
             first_sequence: 0,
         }
     }
@@ -99,6 +103,7 @@ const KEYS: &[(&str, u8, Setter)] = &[
     ("mtu", RMM | RUM, |o, _, v| set(&mut o.mtu, number(v, 700..=9216).map(Some))),
     ("socket-buffer", RMM | RUM, |o, _, v| set(&mut o.socket_buffer, size(v, 64 << 10..=1 << 29))),
     ("loss", RMM | RUM, |o, _, v| set(&mut o.loss, percentage(v))),
+    ("key-file", RMM | RUM, |o, _, v| set(&mut o.key_file, Ok(Some(v.into())))),
     ("connect-timeout", RUM, |o, _, v| set(&mut o.connect_timeout, time(v, Duration::ZERO))),
     ("close-timeout", RMM | RUM | SHM, |o, _, v| set(&mut o.close_timeout, time(v, Duration::ZERO))),
     ("ack", RUM, |o, _, v| set(&mut o.acknowledge, word(v, [("auto", Acknowledge::Auto), ("manual", Acknowledge::Manual)]))),
