@@ -1,0 +1,37 @@
+//! The `tickwire` command. docs/command.md is its manual.
+
+mod input;
+mod messages;
+mod output;
+mod report;
+mod stop;
+
+use clap::Parser;
+use std::process::ExitCode;
+
+/// Low-latency reliable messaging, with no daemon.
+#[derive(Debug, Parser)]
+#[command(name = "tickwire", version, after_help = report::STATUS_HELP)]
+enum Command {
+    /// Publish messages on a topic
+    Pub(messages::Publish),
+    /// Subscribe to topics, and write their messages to standard output
+    Sub(messages::Subscribe),
+    /// Send messages to a listener's queue, and wait until it has processed them
+    Send(messages::Send),
+    /// Listen for a queue's messages, and write them to standard output
+    Recv(messages::Receive),
+    Bench(tickwire_bench::Args),
+}
+
+fn main() -> ExitCode {
+    // No thread may start before a command does: `bench` gets its test hosts only if it is alone.
+    let outcome = match Command::parse() {
+        Command::Pub(command) => command.run(),
+        Command::Sub(command) => command.run(),
+        Command::Send(command) => command.run(),
+        Command::Recv(command) => command.run(),
+        Command::Bench(args) => tickwire_bench::run(&args),
+    };
+    outcome.unwrap_or_else(|error| report::failure(&error))
+}

@@ -1,0 +1,81 @@
+//! `tickwire recv`.
+
+use super::reception::{Inbox, Reception, ReceptionArgs};
+use super::with_unicast_option;
+use crate::report::say;
+use crate::stop;
+use anyhow::Result;
+use std::process::ExitCode;
+use std::time::Duration;
+use tickwire::{Disconnect, DisconnectReason, LinkEvent, Listener, Notice, Receipt, Source};
+
+#[derive(Debug, clap::Args)]
+pub struct Receive {
+    /// The queue, or a pattern in which + is one level and # is any number
+    queue: String,
+    /// Where to listen, such as rum://10.0.0.2:5001
+    #[arg(long, value_name = "CHANNEL")]
+    via: String,
+    #[command(flatten)]
+    reception: ReceptionArgs,
+}
+
+impl Receive {
+    pub fn run(self) -> Result<ExitCode> {
+        let channel = with_unicast_option(&self.via, "ack", "manual")?;
+        stop::catch_signals()?;
+        let listener = Listener::open(&channel, &self.queue)?;
+        if let Some(address) = listener.local_address() {
+            say(format_args!("listening for {} on {address}", self.queue));
+        }
+        self.reception.run(Senders { listener, unconfirmed: Vec::new() })
+    }
+}
+
+#[derive(Debug)]
+struct Senders {
+    listener: Listener,
+    /// The last message of each run from one source, since the output was last flushed.
+    unconfirmed: Vec<(Source, Receipt)>,
+}
+
+impl Inbox for Senders {
+    #[inline]
+    fn take(&mut self, timeout: Duration, reception: &mut Reception) -> Result<bool> {
+        match self.listener.recv_timeout(timeout) {
+            None => return Ok(false),
+            Some(LinkEvent::Message(_, message)) => {
+                reception.write(message.payload)?;
+                match self.unconfirmed.last_mut() {
+                    Some((source, receipt)) if source == message.source => {
+                        receipt.move_to(&message)
+                    }
+                    _ => self.unconfirmed.push((message.source.clone(), message.receipt())),
+                }
+            }
+            Some(LinkEvent::Connected(peer)) => {
+                reception.source_came();
+                reception.announce(format_args!("source up: {peer}"))?;
+            }
+            Some(LinkEvent::Disconnected(Disconnect { peer, reason, .. })) => {
+                let has_ended = reason == DisconnectReason::Closed;
+                reception.source_went(has_ended);
+                reception.announce(match has_ended {
+                    true => format!("source ended: {peer}"),
+                    false => format!("source vanished: {peer}; {reason}, so its tail is unknown"),
+                })?;
+            }
+            // Only an end that sends can be refused.
+            Some(LinkEvent::Refused(..)) => {}
+        }
+        Ok(true)
+    }
+
+    fn confirm(&mut self) {
+        self.unconfirmed.drain(..).for_each(|(_, receipt)| receipt.mark_processed());
+    }
+
+    fn notice(&self) -> Option<Notice> {
+        self.listener.notice()
+    }
+}

@@ -1,0 +1,70 @@
+//! `tickwire sub`.
+
+use super::reception::{Inbox, Reception, ReceptionArgs};
+use super::{DEFAULT_CHANNEL, with_dial_timeout, with_option};
+use crate::report::say;
+use crate::stop;
+use anyhow::Result;
+use std::process::ExitCode;
+use std::time::Duration;
+use tickwire::{Event, Notice, Subscriber};
+
+#[derive(Debug, clap::Args)]
+pub struct Subscribe {
+    /// A topic, or a pattern in which + is one level and # is any number, such as 'prices/#'
+    pattern: String,
+    /// The channel, such as 'rmm://239.1.1.1:5000?iface=eth0'
+    #[arg(long, value_name = "CHANNEL", default_value = DEFAULT_CHANNEL)]
+    via: String,
+    /// Where to start in each source [default: live]
+    #[arg(long, value_name = "live|oldest|mark|SEQ")]
+    from: Option<String>,
+    #[command(flatten)]
+    reception: ReceptionArgs,
+}
+
+impl Subscribe {
+    pub fn run(self) -> Result<ExitCode> {
+        let mut channel = with_dial_timeout(&self.via, self.reception.timeout)?;
+        if let Some(from) = &self.from {
+            channel = with_option(&channel, "from", from);
+        }
+        stop::catch_signals()?;
+        let subscriber = Subscriber::open(&channel, &self.pattern)?;
+        say(format_args!("subscribed to {} on {}", self.pattern, self.via));
+        self.reception.run(subscriber)
+    }
+}
+
+impl Inbox for Subscriber {
+    #[inline]
+    fn take(&mut self, timeout: Duration, reception: &mut Reception) -> Result<bool> {
+        match self.recv_timeout(timeout) {
+            None => return Ok(false),
+            Some(Event::Message(message)) => reception.write(message.payload)?,
+            Some(Event::Lost(loss)) => {
+                reception.count_lost(loss.count());
+                reception.announce(loss)?;
+            }
+            Some(Event::SourceUp(source)) => {
+                reception.source_came();
+                let first = source.first_sequence;
+                reception.announce(format_args!("source up: {source}, from message {first}"))?;
+            }
+            Some(Event::SourceEnded(source)) => {
+                reception.source_went(true);
+                reception.announce(format_args!("source ended: {source}"))?;
+            }
+            Some(Event::SourceVanished(source)) => {
+                reception.source_went(false);
+                reception
+                    .announce(format_args!("source vanished: {source}; its tail is unknown"))?;
+            }
+        }
+        Ok(true)
+    }
+
+    fn notice(&self) -> Option<Notice> {
+        Subscriber::notice(self)
+    }
+}
