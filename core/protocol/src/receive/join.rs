@@ -27,14 +27,14 @@ impl Receiver {
             Body::Heartbeat(_, names) if !self.wants(names) => {
                 return self.decline(from, packet, outputs);
             }
-            Body::Heartbeat(heartbeat, names) if self.has_room() => {
+            Body::Heartbeat(heartbeat, names) if self.has_room(now) => {
                 let join = self.join(now, from, packet, &heartbeat);
                 outputs.queue(from, packet.answer(Body::Join(join, names)));
             }
             Body::Welcome(welcome, names)
                 if self.cookies.accepts(now, from, cookie_subject(packet), welcome.cookie)
                     && self.wants(names)
-                    && self.has_room() =>
+                    && self.has_room(now) =>
             {
                 return self.admit(now, from, packet, &welcome, names);
             }
@@ -47,9 +47,9 @@ impl Receiver {
         self.patterns.iter().any(|pattern| pattern.matches(names.name))
     }
 
-    fn has_room(&self) -> bool {
+    fn has_room(&mut self, now: Time) -> bool {
         let most = if self.session.cast == Cast::Group { MAX_SOURCES } else { crate::MAX_QUEUES };
-        self.slots.len() < most
+        self.slots.len() < most || self.reusable_slot(now).is_some()
     }
 
     fn may_query(&mut self, now: Time, key: Key) -> bool {

@@ -165,7 +165,9 @@ impl Receiver {
                 incoming.handle_heartbeat(now, &heartbeat, session, outputs)
             }
             Body::Gone(gone) => incoming.abandon(gone),
-            Body::Challenge(token) if from == incoming.address => incoming.reporter.token = token,
+            Body::Challenge(token) if from == incoming.address => {
+                incoming.reporter.token = token as u32
+            }
             Body::Welcome(..) => {}
             _ => return outputs.counters.strangers += 1,
         }
@@ -196,27 +198,31 @@ impl Receiver {
         }
     }
 
-    /// Frees the slot of the longest-retired source, once there are many and its cookie is stale.
-    fn take_retired_slot(&mut self, now: Time) -> Option<usize> {
+    /// The slot of the longest-retired source, once there are many, its cookie is stale and its
+    /// sender has gone quiet.
+    fn reusable_slot(&mut self, now: Time) -> Option<usize> {
         while self.retired.len() > MAX_RETIRED {
             let slot = *self.retired.front()?;
             let incoming = &mut self.sources[slot];
-            let last_heard = incoming.liveness.last_heard();
-            let is_over = incoming.told == Told::Ended
-                || (incoming.told == Told::Vanished && incoming.is_silent);
-            if is_over && now < incoming.joined_at + COOKIE_LIFE {
-                return None;
+            if incoming.told == Told::Ended
+                || (incoming.told == Told::Vanished && incoming.is_silent)
+            {
+                let quiet_at = incoming.liveness.last_heard() + self.session.settings.peer_timeout;
+                return (now >= quiet_at.max(incoming.joined_at + COOKIE_LIFE)).then_some(slot);
             }
-            self.retired.pop_front();
             incoming.is_listed_as_retired = false;
-            if is_over {
-                // Should it be heard again, it must not start from before what was delivered.
-                self.listening_since = self.listening_since.max(last_heard);
-                self.slots.remove(&(incoming.source.session, incoming.source.stream));
-                return Some(slot);
-            }
+            self.retired.pop_front();
         }
         None
+    }
+
+    fn take_retired_slot(&mut self, now: Time) -> Option<usize> {
+        let slot = self.reusable_slot(now)?;
+        let incoming = &self.sources[slot];
+        // Should it be heard again, it must not start from before what was delivered.
+        self.listening_since = self.listening_since.max(incoming.liveness.last_heard());
+        self.slots.remove(&(incoming.source.session, incoming.source.stream));
+        self.retired.pop_front()
     }
 
     /// Queues the statuses and NACKs that are due, and notices silent sources.

@@ -18,7 +18,7 @@ const STARVED_TIME: Duration = Duration::from_secs(1);
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Reporter {
     pub first_frame: u64,
-    pub token: u64,
+    pub token: u32,
     /// The limit that the sender has been given. It never moves back.
     pub limit: u64,
     /// As of the latest heartbeat.
@@ -159,7 +159,7 @@ impl Incoming {
         let reporter = &mut self.reporter;
         reporter.limit = reporter.limit.max(limit);
         reporter.status_due = Time::NEVER;
-        reporter.catching_up &= reporter.echo == 0 || reporter.limit <= self.head;
+        reporter.catching_up &= reporter.echo == 0 || self.next < self.head;
         let mut nacks = [Nack::default(); MAX_NACK_RANGES];
         let count = self.gaps.poll_nacks(now, reporter.limit, reporter.round_trip, &mut nacks);
         let status = Status {

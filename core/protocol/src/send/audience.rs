@@ -203,11 +203,14 @@ impl Audience {
         probe
     }
 
-    /// Stops waiting for the member that is furthest behind.
-    pub fn cut_slowest_loose(&mut self) -> Option<&Member> {
+    /// Stops waiting for the member that keeps the log full, or else for the least window.
+    pub fn cut_slowest_loose(&mut self, is_log_full: bool) -> Option<&Member> {
         self.stale = true;
         let owed = self.members.iter_mut().filter(|member| member.is_owed());
-        let slowest = owed.min_by_key(|member| member.limit)?;
+        let slowest = match is_log_full {
+            true => owed.min_by_key(|member| member.received)?,
+            false => owed.filter(|member| member.paces()).min_by_key(|member| member.limit)?,
+        };
         slowest.cut_loose = true;
         Some(slowest)
     }

@@ -27,7 +27,7 @@ impl Outgoing {
             // Repairs are far larger than the NACK that draws them, so none goes to a forged address.
             Body::Status(status, _) if { status.token } != session.token(from) => {
                 outputs.counters.strangers += 1;
-                Some(Body::Challenge(session.token(from)))
+                Some(Body::Challenge(session.token(from).into()))
             }
             Body::Status(status, nacks) if status.received <= self.sent => {
                 self.handle_status(now, from, &status, nacks, session, outputs).map(Body::Gone)

@@ -94,9 +94,9 @@ struct Session {
 
 impl Session {
     /// What only somebody who receives at `address` can know. A connection has proven that already.
-    fn token(&self, address: SocketAddr) -> u64 {
+    fn token(&self, address: SocketAddr) -> u32 {
         match self.cast {
-            Cast::Group => self.token_key.hash_one((address.ip(), address.port())),
+            Cast::Group => self.token_key.hash_one((address.ip(), address.port())) as u32,
             Cast::Connection => 0,
         }
     }

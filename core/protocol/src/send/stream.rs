@@ -191,6 +191,10 @@ impl Outgoing {
         let was_quiet = now >= self.quiet_from(session).max(self.discovery.until);
         if was_quiet && self.was_drained && self.has_unsent() {
             self.discovery = Discovery::new(now, self.sent, session);
+            if audience.present > 0 {
+                // Those who are here, though they set no pace, must not wait for who might be.
+                self.discovery.limit = u64::MAX;
+            }
         }
         if now < self.discovery.until { self.discovery.limit } else { u64::MAX }
     }
@@ -319,7 +323,7 @@ impl Outgoing {
             return cut_at;
         }
         self.held_since = None;
-        if let Some(member) = self.audience.cut_slowest_loose() {
+        if let Some(member) = self.audience.cut_slowest_loose(self.is_log_full(session)) {
             let (topic, address) = (self.name.clone(), member.address);
             outputs.notify(Notice::SubscriberCutLoose { topic, address });
         }

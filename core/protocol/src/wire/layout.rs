@@ -76,7 +76,7 @@ layouts! {
         /// From the join.
         pub cookie: u64,
         /// To be shown in every status, as proof of the receiver's address.
-        pub token: u64,
+        pub token: u32,
         /// The first frame to take.
         pub frame: u64,
         /// The first message to deliver.
@@ -92,7 +92,7 @@ layouts! {
         /// The receiver's random number.
         pub receiver: u64,
         /// From the welcome, or from a later challenge.
-        pub token: u64,
+        pub token: u32,
         /// The receiver's tag, or 0.
         pub tag: u64,
         /// The time in the latest heartbeat, or 0.
