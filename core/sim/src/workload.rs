@@ -9,7 +9,7 @@ use tickwire_protocol::{MAX_MESSAGE_LEN, Refusal, Sender, StreamId, Time};
 const OFFSETS: usize = 1 << 16;
 
 /// Every payload is a slice of this, so that none has to be kept in order to be checked.
-pub(crate) static NOISE: LazyLock<Vec<u8>> = LazyLock::new(|| {
+static NOISE: LazyLock<Vec<u8>> = LazyLock::new(|| {
     let mut noise = vec![0; MAX_MESSAGE_LEN + OFFSETS];
     fastrand::Rng::with_seed(0).fill(&mut noise);
     noise
@@ -44,6 +44,11 @@ impl Workload {
     /// No messages.
     pub fn none() -> Self {
         Self::flat_out(0, 0)
+    }
+
+    /// Allocates what all workloads share, so that a measurement of memory does not count it.
+    pub fn prepare() {
+        LazyLock::force(&NOISE);
     }
 
     /// The label and payload that `key` stands for.

@@ -11,8 +11,10 @@ use tickwire_protocol::{Counters, Notice, Outputs, Settings, Time, Wire};
 
 /// A process takes this long between turns, so what arrives meanwhile is read as a batch.
 const TURN: Duration = micros(2);
-/// Thousands of streams are served a few dozen at a turn, so some turns in a row may find no work.
-const MAX_IDLE_TURNS: u32 = 200;
+/// Turns in a row that may find no work although a deadline is past. Streams are served a few
+/// dozen at a time, so one more is allowed for each few dozen.
+const IDLE_TURNS: usize = 8;
+const STREAMS_PER_IDLE_TURN: usize = 32;
 
 /// The program that a host runs.
 pub trait Node: Any {
@@ -62,7 +64,7 @@ struct Process {
     /// It is paused, or busy with its last turn.
     runs_from: Time,
     wake: Time,
-    idle_turns: u32,
+    idle_turns: usize,
 }
 
 /// Hosts, their network and the time.
@@ -273,7 +275,8 @@ impl World {
         let has_worked =
             was_fed || self.network.datagrams > sent || process.outputs.counters != before;
         process.idle_turns = if has_worked || deadline > now { 0 } else { process.idle_turns + 1 };
-        assert!(process.idle_turns < MAX_IDLE_TURNS, "{host:?} spins on a deadline that is past");
+        let allowed = IDLE_TURNS + self.ledger.records.len() / STREAMS_PER_IDLE_TURN;
+        assert!(process.idle_turns < allowed, "{host:?} spins on a deadline that is past");
         self.turns += 1;
         self.set_wake(host, deadline);
     }

@@ -4,10 +4,8 @@ mod connections;
 mod faults;
 mod multicast;
 
-use crate::workload::NOISE;
 use crate::{Appetite, Host, Workload, World, micros, millis};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::LazyLock;
 use std::time::Duration;
 use tickwire_protocol::{Counters, MAX_MESSAGE_LEN, Settings};
 
@@ -28,7 +26,7 @@ pub struct Outcome {
 /// Runs one seed. A broken promise is printed, and the error gives the command that replays it.
 pub fn run_seed(seed: u64, is_traced: bool) -> Result<Outcome, String> {
     let mut outcome = None;
-    LazyLock::force(&NOISE);
+    Workload::prepare();
     catch_unwind(AssertUnwindSafe(|| {
         let mut budget = 0;
         let memory = allocation_counter::measure(|| {
