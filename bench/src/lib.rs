@@ -6,10 +6,10 @@
 //! hosts and gives a [`Report`]; [`compare`] runs several contenders in turn and gives ratios.
 //!
 //! ```no_run
-//! use tickwire_bench::{Contender, Plan, Testbed, Udp, Workload};
+//! use tickwire_bench::{Contender, Plan, Scheme, Testbed, Tickwire, Workload};
 //!
 //! let testbed = Testbed::detect(); // before any thread starts
-//! let report = Udp::Unicast.measure(&Plan::new(Workload::PingPong), &testbed)?;
+//! let report = Tickwire::new(Scheme::Rmm).measure(&Plan::new(Workload::PingPong), &testbed)?;
 //! println!("{report}");
 //! # anyhow::Ok(())
 //! ```
@@ -27,7 +27,7 @@ mod workload;
 
 pub use command::{Args, run};
 pub use compare::{Comparison, Ratio, Spread, compare};
-pub use ends::Udp;
+pub use ends::{Api, Scheme, Tickwire, Udp};
 pub use latency::{Latency, LatencyKind};
 pub use plan::{Idle, Plan, Workload};
 pub use report::{ReceiverReport, Report, SenderReport, Setting};

@@ -61,7 +61,7 @@ pub trait End {
     fn flush(&mut self) -> Result<()>;
 
     /// Does one turn of the transport's work, and hands over what has arrived. If there is nothing
-    /// to do, it may sleep for about `wait`, which is always zero in a run that spins.
+    /// to do, it may sleep for at most `wait`, which is always zero in a run that spins.
     fn poll(&mut self, wait: Duration, on_message: impl FnMut(&[u8])) -> Result<()>;
 
     /// The I/O back end that is really in use, such as `sockets`.

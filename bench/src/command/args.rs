@@ -5,8 +5,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use clap::{Subcommand, ValueEnum};
 
-use super::entrant::{Api, Entrant, Io, Protocol};
-use crate::{Idle, Plan, Workload};
+use super::entrant::{Entrant, Io, Protocol};
+use crate::{Api, Idle, Plan, Workload};
 
 /// Measure latency, throughput and fan-out between test hosts. Alone, it gives a 20 s tour.
 #[derive(Debug, clap::Args)]

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use clap::ValueEnum;
 
-use crate::{Contender, Plan, Udp, Workload};
+use crate::{Api, Contender, Plan, Scheme, Tickwire, Udp, Workload};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub(super) enum Protocol {
@@ -25,12 +25,6 @@ pub(super) enum Io {
     Uring,
     Xdp,
     Auto,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub(super) enum Api {
-    Inline,
-    Background,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -94,9 +88,17 @@ impl Entrant {
         Ok(match self.protocol {
             Protocol::Udp if !is_fanout => Box::new(Udp::Unicast),
             Protocol::Udp | Protocol::UdpMulticast => Box::new(Udp::Multicast),
-            Protocol::Rmm | Protocol::Rum | Protocol::Shm => {
-                bail!("this build measures only --transport udp")
-            }
+            Protocol::Rmm => Box::new(self.library(Scheme::Rmm)?),
+            Protocol::Rum => Box::new(self.library(Scheme::Rum)?),
+            Protocol::Shm => Box::new(self.library(Scheme::Shm)?),
         })
+    }
+
+    fn library(&self, scheme: Scheme) -> Result<Tickwire> {
+        let io = self.io.map(|io| format!("io={io:?}").to_lowercase());
+        let options = io.into_iter().chain(self.options.clone()).collect();
+        let library = Tickwire { scheme, api: self.api, options, idle_groups: self.idle_groups };
+        library.check()?;
+        Ok(library)
     }
 }

@@ -1,7 +1,6 @@
 //! One end with the steps that all workloads share. Every wait here has a bound.
 
 use std::num::NonZero;
-use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -9,7 +8,7 @@ use anyhow::{Result, ensure};
 use super::Sent;
 use super::control::Control;
 use crate::testbed::Stage;
-use crate::{End, Idle, Plan, RepairCounts, SenderReport};
+use crate::{End, Hosts, Idle, Plan, RepairCounts, SenderReport};
 
 /// How long a transport may make no progress before the run gives up on it.
 pub(super) const PATIENCE: Duration = Duration::from_secs(15);
@@ -68,21 +67,11 @@ impl<'a, E: End> Party<'a, E> {
         self.end.poll(Duration::ZERO, |_| {})
     }
 
-    /// Passes some of the time until `deadline`.
-    pub(super) fn idle_towards(&mut self, deadline: Instant) -> Result<()> {
-        /// Short, because a NACK that arrives meanwhile has to wait.
-        const DOZE: Duration = Duration::from_micros(50);
-        if self.spins() {
-            return self.tend();
-        }
-        // Transports time their sleeps in whole milliseconds, too coarse for a near deadline.
-        let left = deadline.saturating_duration_since(Instant::now());
-        if left > 2 * NAP {
-            return self.poll(|_| {});
-        }
-        self.tend()?;
-        thread::sleep(deadline.saturating_duration_since(Instant::now()).min(DOZE));
-        Ok(())
+    /// One turn that does not sleep past `deadline`.
+    pub(super) fn idle_towards(&mut self, now: Instant, deadline: Instant) -> Result<()> {
+        self.control.check()?;
+        let left = deadline - now;
+        self.end.poll(left.min(self.nap), |_| {})
     }
 
     /// Sends a message with that number, waiting for room if need be.
@@ -116,12 +105,13 @@ impl<'a, E: End> Party<'a, E> {
         mut is_heard: impl FnMut(&mut Self) -> Result<bool>,
     ) -> Result<()> {
         let start = Instant::now();
-        let mut next_probe = start;
-        while !is_heard(self)? {
+        let (mut next_probe, mut is_pending) = (start, false);
+        // A refused message must be offered again before any other.
+        while !is_heard(self)? || is_pending {
             let now = Instant::now();
             ensure!(now - start < PATIENCE, "the ends did not hear each other in {PATIENCE:?}");
-            if now >= next_probe {
-                self.offer(mark)?;
+            if is_pending || now >= next_probe {
+                is_pending = !self.offer(mark)?;
                 self.end.flush()?;
                 next_probe = now + PROBE_INTERVAL;
             }
@@ -146,6 +136,7 @@ impl<'a, E: End> Party<'a, E> {
     }
 
     pub(super) fn counts_since(&self, earlier: Option<RepairCounts>) -> Option<RepairCounts> {
-        Some(self.end.repair_counts()? - earlier?)
+        let has_link = self.stage.setting.hosts != Hosts::SharedMemory;
+        Some(self.end.repair_counts().filter(|_| has_link)? - earlier?)
     }
 }

@@ -57,7 +57,7 @@ fn send_for<E: End>(
     while sent < total {
         let (now, due) = (Instant::now(), schedule.due(sent));
         if now < due {
-            party.idle_towards(due)?;
+            party.idle_towards(now, due)?;
             continue;
         }
         ensure!(now - due < PATIENCE, "the sender fell {PATIENCE:?} behind; lower --rate");

@@ -1,5 +1,6 @@
 //! The benchmark must tell the truth. Speed itself is never asserted here.
 
 mod command;
+mod library;
 mod method;
 mod scripted;
