@@ -5,7 +5,8 @@
 //!
 //! # Topics
 //!
-//! A [`Publisher`] sends to every [`Subscriber`] on its channel, by reliable multicast.
+//! A [`Publisher`] sends to every [`Subscriber`] on its channel, by reliable multicast. With a
+//! channel such as `shm://prices`, the same code runs over shared memory within one host.
 //!
 //! ```no_run
 //! use tickwire::{Event, Publisher, Subscriber};
@@ -85,14 +86,14 @@ pub use tickwire_reactor::{
     Address, Backend, Background, Channel, Endpoint, Error, EventLoop, Idle, Result,
     create_key_file,
 };
-pub use tickwire_rmm::{Claim, Publisher, Route, Subscriber, Topic};
+pub use tickwire_rmm::{Claim, DEFAULT_CHANNEL, Publisher, Route, Subscriber, Topic};
 pub use tickwire_rum::{Connection, Dialling, Listener, Listening, Queue, QueueClaim, Rum};
 pub use tickwire_streamq as streamq;
 
 /// Endpoints that the application drives from its own thread, through an [`EventLoop`].
 pub mod inline {
     pub use tickwire_protocol::QueueId;
-    pub use tickwire_reactor::Claim;
-    pub use tickwire_rmm::inline::{Publisher, Subscriber};
+    pub use tickwire_reactor::Claim as QueueClaim;
+    pub use tickwire_rmm::inline::{Claim, Publisher, Subscriber};
     pub use tickwire_rum::inline::{Connection, Listener, Rum};
 }

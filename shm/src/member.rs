@@ -1,6 +1,9 @@
 //! What publishers and subscribers have in common: a place in a channel, and a doorbell.
 
+use std::collections::BTreeSet;
 use std::io;
+use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use tickwire_ring::Doorbell;
@@ -11,6 +14,12 @@ use crate::directory::{Directory, Kind, Location, Visit};
 /// How long to wait for the turnstile, which others hold for about a millisecond.
 const PATIENCE_TO_JOIN: Duration = Duration::from_secs(10);
 const PATIENCE_TO_LEAVE: Duration = Duration::from_secs(1);
+
+/// The members that are in this process, each named by its doorbell.
+fn in_this_process() -> MutexGuard<'static, BTreeSet<PathBuf>> {
+    static MEMBERS: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+    MEMBERS.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// One endpoint's membership of a channel. Others take it for alive until it is dropped.
 #[derive(Debug)]
@@ -29,7 +38,9 @@ impl Member {
         let directory = Directory::enter(&location.path(), PATIENCE_TO_JOIN, Visit::Always)?;
         directory.remove_dead_members()?;
         let member = Self { id: directory.sign_in()?, directory };
-        let bell = Doorbell::create(&member.directory.file(member.id, Kind::Bell))?;
+        let bell_path = member.directory.file(member.id, Kind::Bell);
+        let bell = Doorbell::create(&bell_path)?;
+        in_this_process().insert(bell_path);
         let introduced = introduce(&member)?;
         member.directory.release_turnstile()?;
         Ok((member, bell, introduced))
@@ -52,6 +63,10 @@ impl Member {
         Err(io::Error::new(io::ErrorKind::QuotaExceeded, message))
     }
 
+    pub(crate) fn shares_process_with(&self, id: u64) -> bool {
+        in_this_process().contains(&self.directory.file(id, Kind::Bell))
+    }
+
     /// Another member's doorbell. Without it, that member wakes when its sleep runs out.
     pub(crate) fn bell_of(&self, id: u64) -> Option<Doorbell> {
         Doorbell::open(&self.directory.file(id, Kind::Bell)).ok()
@@ -65,6 +80,7 @@ impl Member {
     }
 
     fn leave(&self) -> io::Result<()> {
+        in_this_process().remove(&self.directory.file(self.id, Kind::Bell));
         self.directory.sign_out(self.id)?;
         self.directory.take_turnstile(Instant::now() + PATIENCE_TO_LEAVE)?;
         self.directory.tidy()

@@ -7,10 +7,10 @@ use std::time::Duration;
 use std::{fs, io};
 
 use tickwire_protocol::{
-    Counters, MAX_MESSAGE_LEN, Pattern, Refusal, SubscriberStatus, Unconfirmed, check_name,
+    Counters, MAX_MESSAGE_LEN, Pattern, Quorum, Refusal, SubscriberStatus, Unconfirmed, check_name,
 };
 use tickwire_ring::Doorbell;
-use tickwire_ring::broadcast::Writer;
+use tickwire_ring::broadcast::{Progress, Writer};
 
 use crate::directory::{Kind, Location};
 use crate::member::Member;
@@ -32,7 +32,8 @@ const MAX_DEAD: usize = 256;
 pub struct Publisher {
     writer: Writer,
     has_ended: bool,
-    /// The length of the record that was last refused, until one is accepted.
+    claimed_len: usize,
+    /// The length of the record that was last refused, until there is room for one.
     refused_len: Option<usize>,
     patrol: Period,
     /// For each subscriber that died, the first message that it did not take.
@@ -63,6 +64,7 @@ impl Publisher {
         Ok(Self {
             writer,
             has_ended: false,
+            claimed_len: 0,
             refused_len: None,
             patrol: Period::new(PATROL_INTERVAL),
             dead: Vec::new(),
@@ -83,12 +85,19 @@ impl Publisher {
             return Err(Refusal::Ended);
         }
         let (_, len) = message::record_for(label, len);
-        if self.writer.has_room(len) || self.has_room_without_the_dead(len) {
-            self.refused_len = None;
-            return Ok(());
-        }
-        self.refused_len = Some(len);
-        Err(Refusal::WouldBlock)
+        if self.has_room(len) { Ok(()) } else { Err(Refusal::WouldBlock) }
+    }
+
+    /// Whether a message was refused for want of room, which has not been found since.
+    #[inline]
+    pub fn was_refused(&self) -> bool {
+        self.refused_len.is_some()
+    }
+
+    /// Whether the last message was refused for want of room, and there is still none for it.
+    #[inline]
+    pub fn is_held(&mut self) -> bool {
+        self.refused_len.is_some_and(|len| !self.has_room(len))
     }
 
     /// Lends room in the ring for a message. A claim that is not committed is forgotten.
@@ -104,9 +113,18 @@ impl Publisher {
         if let Err(refusal) = self.check_room(label, len) {
             return Ok(Err(refusal));
         }
+        self.claimed_len = len;
         let (tag, len) = message::record_for(label, len);
         let record = self.writer.claim(tag, len)?;
         Ok(record.map(|record| message::encode(label, record)).ok_or(Refusal::WouldBlock))
+    }
+
+    /// The place that the last claim lent.
+    #[inline]
+    pub fn claimed(&mut self) -> &mut [u8] {
+        let record = self.writer.claimed();
+        let start = record.len().saturating_sub(self.claimed_len);
+        &mut record[start..]
     }
 
     /// Sends the claimed message, and returns its sequence number.
@@ -123,7 +141,7 @@ impl Publisher {
         self.writer.next_sequence()
     }
 
-    /// The subscribers that are alive. A message counts as received once the application has it.
+    /// The subscribers that are alive, and how far each has read.
     pub fn subscribers(&self) -> impl Iterator<Item = SubscriberStatus> {
         let holders: Vec<_> =
             self.refused_len.iter().flat_map(|&len| self.writer.holders(len)).collect();
@@ -147,14 +165,37 @@ impl Publisher {
         self.writer.end(|id| self.subscriber_bells.ring(&self.member, id));
     }
 
-    /// Whether every subscriber that is alive has received every message.
-    pub fn is_settled(&self) -> bool {
-        self.subscribers().all(|subscriber| subscriber.received == self.next_sequence())
+    /// The first message that `quorum` has not confirmed.
+    ///
+    /// A subscriber confirms a message by reading it. One in this process confirms it at once: it
+    /// is known to be running, and may be unable to read until the caller stops waiting.
+    pub fn confirmed(&self, quorum: Quorum) -> u64 {
+        let (present, dead): (Vec<_>, Vec<_>) =
+            self.confirmations().partition(|reader| self.member.directory.is_alive(reader.id));
+        let present = present.iter().map(|reader| reader.next_sequence);
+        let gone = dead.iter().map(|reader| reader.next_sequence).chain(self.writer.departed());
+        match quorum {
+            Quorum::AtLeast(0) => self.next_sequence(),
+            Quorum::AtLeast(count) => {
+                let mut all: Vec<_> = present.chain(gone).collect();
+                all.sort_unstable();
+                all.into_iter().nth_back(count - 1).unwrap_or(0)
+            }
+            Quorum::All => present.min().or(gone.max()).unwrap_or(0),
+        }
     }
 
-    /// What each subscriber has not received, the dead included. One that closed is owed nothing.
+    /// Whether every subscriber that is alive has confirmed every message.
+    pub fn is_settled(&self) -> bool {
+        self.confirmations().all(|reader| {
+            reader.next_sequence == self.next_sequence()
+                || !self.member.directory.is_alive(reader.id)
+        })
+    }
+
+    /// What each subscriber has not confirmed, the dead included. One that closed is owed nothing.
     pub fn unconfirmed(&self) -> Vec<Unconfirmed> {
-        let enrolled = self.writer.progress().map(|reader| reader.next_sequence);
+        let enrolled = self.confirmations().map(|reader| reader.next_sequence);
         (self.dead.iter().copied().chain(enrolled))
             .map(|first| Unconfirmed { address: None, sequences: first..self.next_sequence() })
             .filter(|unconfirmed| !unconfirmed.sequences.is_empty())
@@ -177,12 +218,23 @@ impl Publisher {
         LONGEST_SLEEP
     }
 
-    /// Sleeps until something may have changed or `limit` has passed, unless `is_done`.
-    pub fn sleep_unless(&mut self, limit: Duration, is_done: impl FnOnce(&mut Self) -> bool) {
-        let allowed = self.prepare_to_sleep().min(limit);
-        if !is_done(self) {
-            self.bell.wait(Some(allowed));
-        }
+    /// Sleeps until the descriptor is readable or `limit` has passed.
+    pub fn sleep(&self, limit: Duration) {
+        self.bell.wait(Some(limit));
+    }
+
+    fn confirmations(&self) -> impl Iterator<Item = Progress> {
+        self.writer.progress().map(|reader| match self.member.shares_process_with(reader.id) {
+            true => Progress { next_sequence: self.next_sequence(), ..reader },
+            false => reader,
+        })
+    }
+
+    #[inline]
+    fn has_room(&mut self, len: usize) -> bool {
+        let has_room = self.writer.has_room(len) || self.has_room_without_the_dead(len);
+        self.refused_len = (!has_room).then_some(len);
+        has_room
     }
 
     #[cold]
@@ -209,7 +261,10 @@ impl AsFd for Publisher {
 
 impl Drop for Publisher {
     fn drop(&mut self) {
-        self.end();
+        // After a panic, subscribers are to see a source that vanished, not one that ended.
+        if !std::thread::panicking() {
+            self.end();
+        }
     }
 }
 

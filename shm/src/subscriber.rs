@@ -2,10 +2,11 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::{Duration, Instant};
 
-use tickwire_protocol::{Counters, Event, Labels, Pattern, SourceStatus};
+use tickwire_protocol::{Counters, Event, Labels, Notice, Pattern, SourceStatus};
 use tickwire_ring::broadcast::Sleep;
 use tickwire_ring::{Doorbell, MappedFile};
 
@@ -37,6 +38,8 @@ pub struct Subscriber {
     labels: Option<Labels>,
     /// Every publisher up to this id has been looked at.
     newest_source: u64,
+    is_failing: bool,
+    notices: Mutex<Option<Notice>>,
     patrol: Period,
     look_again_at: Option<Instant>,
     messages_received: u64,
@@ -59,6 +62,8 @@ impl Subscriber {
             next: None,
             labels: None,
             newest_source,
+            is_failing: false,
+            notices: Mutex::default(),
             patrol: Period::new(PATROL_INTERVAL),
             look_again_at: None,
             messages_received: 0,
@@ -74,18 +79,15 @@ impl Subscriber {
     }
 
     /// Whether [`take_event`](Self::take_event) has an event to give.
-    ///
-    /// # Errors
-    /// If a new publisher's ring cannot be opened. Nothing is lost: the next call tries again.
     #[inline]
-    pub fn poll(&mut self) -> io::Result<bool> {
+    pub fn poll(&mut self) -> bool {
         if self.next.is_none() && self.turn_left > 0 {
             self.next = self.feeds[self.current].poll(&self.member, self.labels.as_ref());
         }
         if self.next.is_none() {
-            self.start_next_turn()?;
+            self.start_next_turn();
         }
-        Ok(self.next.is_some())
+        self.next.is_some()
     }
 
     /// The event that [`poll`](Self::poll) found. A message is lent straight from the ring.
@@ -102,9 +104,20 @@ impl Subscriber {
 
     /// The next event, if there is one.
     #[inline]
-    pub fn try_recv(&mut self) -> io::Result<Option<Event<'_>>> {
-        self.poll()?;
-        Ok(self.take_event())
+    pub fn try_recv(&mut self) -> Option<Event<'_>> {
+        self.poll();
+        self.take_event()
+    }
+
+    /// Whether [`poll`](Self::poll) has found an event that has not been taken.
+    #[inline]
+    pub fn holds_event(&self) -> bool {
+        self.next.is_some()
+    }
+
+    /// Says why a new source cannot be opened, once for each spell of that.
+    pub fn notice(&self) -> Option<Notice> {
+        self.notices.lock().ok()?.take()
     }
 
     /// Asks the publishers to make the descriptor readable when there is news, after a poll that
@@ -113,7 +126,7 @@ impl Subscriber {
         self.bell.silence();
         let sleep = self.feeds.iter().map(|feed| feed.reader.request_wake()).min();
         let now = Instant::now();
-        if sleep == Some(Sleep::No) || self.has_new_source() {
+        if sleep == Some(Sleep::No) || (self.has_new_source() && !self.is_failing) {
             return Duration::ZERO;
         }
         if sleep == Some(Sleep::Briefly) {
@@ -151,13 +164,18 @@ impl Subscriber {
 
     /// Gives the turn to the next feed that has an event, if any has.
     #[inline]
-    fn start_next_turn(&mut self) -> io::Result<()> {
+    fn start_next_turn(&mut self) {
         self.turn_left = 0;
-        if self.patrol.is_due() {
+        let is_patrol_due = self.patrol.is_due();
+        if is_patrol_due {
             self.feeds.iter_mut().for_each(|feed| feed.patrol(&self.member));
         }
-        if self.has_new_source() {
-            self.attach_new_sources()?;
+        if self.has_new_source() && (is_patrol_due || !self.is_failing) {
+            let failure = self.attach_new_sources().err();
+            if !std::mem::replace(&mut self.is_failing, failure.is_some()) {
+                let notice = failure.map(|it| Notice::SourceUnreadable { cause: it.to_string() });
+                self.notices = Mutex::new(notice);
+            }
         }
         for _ in 0..self.feeds.len() {
             self.current = if self.current + 1 < self.feeds.len() { self.current + 1 } else { 0 };
@@ -167,7 +185,6 @@ impl Subscriber {
                 break;
             }
         }
-        Ok(())
     }
 
     #[inline]

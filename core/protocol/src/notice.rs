@@ -40,6 +40,11 @@ pub enum Notice {
     },
     /// Sends work again.
     SendsRecovered,
+    /// A subscriber in shared memory cannot open a new source. It keeps trying, and loses nothing.
+    SourceUnreadable {
+        /// The kernel's error.
+        cause: String,
+    },
 }
 
 impl fmt::Display for Notice {
@@ -64,6 +69,9 @@ impl fmt::Display for Notice {
                 write!(f, "sends are failing ({cause}); check the link, routes and firewall")
             }
             Self::SendsRecovered => write!(f, "sends work again"),
+            Self::SourceUnreadable { cause } => {
+                write!(f, "a new source has to wait ({cause}); check `ulimit -n` and `ulimit -v`")
+            }
         }
     }
 }

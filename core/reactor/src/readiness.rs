@@ -95,6 +95,9 @@ impl Readiness {
     /// Brings the flags up to date, without waiting.
     #[inline]
     pub fn refresh(&self, now: Time) {
+        if self.flags.borrow().is_empty() {
+            return;
+        }
         let is_due = self.idle == Idle::Block
             || self.urgent_in_epoll.get() > 0
             || now >= self.next_look.get();

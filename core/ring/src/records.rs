@@ -126,6 +126,17 @@ impl Producer {
         }
     }
 
+    /// The bytes of the open claim again, or none if there is no claim.
+    ///
+    /// # Safety
+    /// `buffer` is the one that the claim was made in.
+    #[inline]
+    pub(crate) unsafe fn claimed<'a>(&'a mut self, buffer: &'a Buffer) -> &'a mut [u8] {
+        let Some(len) = self.claim else { return &mut [] };
+        // SAFETY: as in `claim`, which lent this very range.
+        unsafe { buffer.bytes_mut(self.layout.body(self.committed, len), len) }
+    }
+
     /// Closes the open claim, if there is one, and returns the position to publish.
     #[inline]
     pub(crate) fn commit(&mut self) -> Option<u64> {

@@ -35,7 +35,7 @@ fn a_survivor_of_many_kills_sees_nothing_torn_and_keeps_nothing() {
     let (mut subscriber, mut ledger) = (channel.subscriber("a"), Ledger::default());
     for _ in 0..100 {
         kill_at_random(&channel, &mut random);
-        while let Some(event) = subscriber.try_recv().unwrap() {
+        while let Some(event) = subscriber.try_recv() {
             ledger.check(event);
         }
     }
@@ -104,7 +104,7 @@ fn check_subscriber_is_not_taken_for_dead(wrapper: &[&str]) {
     let start = Instant::now();
     while start.elapsed() < SEVERAL_PATROLS {
         assert_eq!(try_send(&mut publisher, b""), Err(Refusal::WouldBlock));
-        publisher.sleep_unless(SEVERAL_PATROLS, |_| false);
+        publisher.sleep(publisher.prepare_to_sleep());
     }
     peer.finish();
     assert_eq!(publisher.unconfirmed(), []);

@@ -162,7 +162,7 @@ fn subscribers_that_come_and_go_disturb_nobody_and_leak_nothing() {
         passing.prepare_to_sleep();
         send(&mut publisher, &numbered(sequence));
         ledger.check(recv(&mut steady));
-        steady.poll().unwrap();
+        steady.poll();
     }
     assert_eq!(ledger.messages, 1000);
     assert_eq!(publisher.unconfirmed(), []);

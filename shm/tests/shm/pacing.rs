@@ -2,10 +2,11 @@ use std::io::ErrorKind;
 
 use rustix::io::ioctl_fionread;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tickwire_protocol::{Pattern, Refusal};
+use tickwire_protocol::{Pattern, Quorum, Refusal};
 use tickwire_ring::broadcast::MAX_READERS;
 use tickwire_shm::{DEFAULT_RING_SIZE, Publisher, Subscriber};
 
+use crate::peer::Peer;
 use crate::support::*;
 
 fn unconfirmed(publisher: &Publisher) -> Vec<(u64, u64)> {
@@ -42,19 +43,18 @@ fn a_subscriber_that_closes_lets_go_and_is_owed_nothing() {
 }
 
 #[test]
-fn a_message_is_confirmed_when_the_application_has_it() {
+fn a_subscriber_in_another_process_confirms_by_reading_and_one_in_this_at_once() {
     let channel = Channel::new();
-    let (mut publisher, mut subscriber) = (channel.publisher("a"), channel.subscriber("a"));
-    (0..3).for_each(|_| send(&mut publisher, b""));
-    publisher.end();
-    recv(&mut subscriber);
-    for first in 0..3 {
-        assert!(!publisher.is_settled());
-        assert_eq!(unconfirmed(&publisher), [(first, 3)]);
-        recv(&mut subscriber);
-    }
-    assert!(publisher.is_settled());
-    assert_eq!(unconfirmed(&publisher), []);
+    let (mut publisher, _here) = (channel.publisher("a"), channel.subscriber("a"));
+    let peer = Peer::start(&channel, "pause before reading");
+    let sent = fill(&mut publisher) as u64;
+    let quorums = [Quorum::AtLeast(1), Quorum::AtLeast(2), Quorum::AtLeast(3), Quorum::All];
+    assert_eq!(quorums.map(|quorum| publisher.confirmed(quorum)), [sent, 0, 0, 0]);
+    assert_eq!((publisher.is_settled(), unconfirmed(&publisher)), (false, vec![(0, sent)]));
+
+    peer.finish();
+    assert_eq!(quorums.map(|quorum| publisher.confirmed(quorum)), [sent, sent, 0, sent]);
+    assert_eq!((publisher.is_settled(), unconfirmed(&publisher)), (true, vec![]));
 }
 
 #[test]

@@ -49,7 +49,10 @@ pub fn send(publisher: &mut Publisher, message: &[u8]) {
     let start = Instant::now();
     while try_send(publisher, message) == Err(Refusal::WouldBlock) {
         assert!(start.elapsed() < PATIENCE, "the publisher stayed blocked");
-        publisher.sleep_unless(PATIENCE, |it| it.check_room(None, message.len()).is_ok());
+        let allowed = publisher.prepare_to_sleep();
+        if publisher.is_held() {
+            publisher.sleep(allowed);
+        }
     }
 }
 
@@ -60,7 +63,7 @@ pub fn fill(publisher: &mut Publisher) -> usize {
 
 pub fn recv(subscriber: &mut Subscriber) -> Event<'_> {
     let start = Instant::now();
-    while !subscriber.poll().unwrap() {
+    while !subscriber.poll() {
         assert!(start.elapsed() < PATIENCE, "no event came");
         subscriber.sleep(PATIENCE);
     }
@@ -82,7 +85,7 @@ pub fn describe(event: Event<'_>) -> String {
 
 /// Every event that is there now.
 pub fn drain(subscriber: &mut Subscriber) -> Vec<String> {
-    std::iter::from_fn(|| subscriber.try_recv().unwrap().map(describe)).collect()
+    std::iter::from_fn(|| subscriber.try_recv().map(describe)).collect()
 }
 
 /// The message that a test stream has at `sequence`. Now and then it needs the side buffer.

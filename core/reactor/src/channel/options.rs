@@ -16,12 +16,15 @@ use tickwire_protocol::{Pace, Settings, Start, Tag, check_name};
 pub enum Backend {
     /// UDP sockets.
     Sockets,
+    /// Shared memory, which `shm://` channels use in place of datagrams.
+    Shm,
 }
 
 impl fmt::Display for Backend {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Sockets => "sockets",
+            Self::Shm => "shm",
         })
     }
 }
@@ -51,6 +54,8 @@ pub struct Options {
     pub mtu: Option<usize>,
     /// `socket-buffer`: bytes to ask the kernel for.
     pub socket_buffer: usize,
+    /// `ring-size`: bytes by which a subscriber in shared memory may be behind.
+    pub ring_size: Option<usize>,
     /// `loss`: the fraction of arriving datagrams to drop, for tests.
     pub loss: f64,
     /// `connect-timeout`.
@@ -74,6 +79,7 @@ impl Default for Options {
             sources: Vec::new(),
             mtu: None,
             socket_buffer: 4 << 20,
+            ring_size: None,
             loss: 0.0,
             connect_timeout: Duration::from_secs(10),
             close_timeout: Duration::from_secs(5),
@@ -102,6 +108,7 @@ const KEYS: &[(&str, u8, Setter)] = &[
     ("source", RMM, |o, _, v| set(&mut o.sources, v.split(',').map(address).collect())),
     ("mtu", RMM | RUM, |o, _, v| set(&mut o.mtu, number(v, 700..=9216).map(Some))),
     ("socket-buffer", RMM | RUM, |o, _, v| set(&mut o.socket_buffer, size(v, 64 << 10..=1 << 29))),
+    ("ring-size", SHM, |o, _, v| set(&mut o.ring_size, size(v, 4 << 10..=1 << 29).map(Some))),
     ("loss", RMM | RUM, |o, _, v| set(&mut o.loss, percentage(v))),
     ("key-file", RMM | RUM, |o, _, v| set(&mut o.key_file, Ok(Some(v.into())))),
     ("connect-timeout", RUM, |o, _, v| set(&mut o.connect_timeout, time(v, Duration::ZERO))),

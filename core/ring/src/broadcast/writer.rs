@@ -86,6 +86,13 @@ impl Writer {
         Ok(Some(unsafe { self.producer.claim(&self.ring.file.buffer, tag, len) }))
     }
 
+    /// The bytes of the open claim again, or none if there is no claim.
+    #[inline]
+    pub fn claimed(&mut self) -> &mut [u8] {
+        // SAFETY: every claim is made in this buffer.
+        unsafe { self.producer.claimed(&self.ring.file.buffer) }
+    }
+
     /// Forgets the open claim, if there is one.
     #[inline]
     pub fn abort(&mut self) {
@@ -134,6 +141,12 @@ impl Writer {
                 next_sequence: cursor.next_sequence().load(Relaxed),
             })
         })
+    }
+
+    /// How far readers that have left had come, until newer ones take their cursors.
+    pub fn departed(&self) -> impl Iterator<Item = u64> {
+        let free = self.ring.cursors().filter(|cursor| cursor.holder().is_none());
+        free.map(|cursor| cursor.next_sequence().load(Relaxed))
     }
 
     /// The readers that leave no room for a record of `len` bytes.

@@ -1,0 +1,7 @@
+//! Handles on network endpoints that a background loop drives.
+
+mod publisher;
+mod subscriber;
+
+pub use publisher::Publisher;
+pub use subscriber::Subscriber;
