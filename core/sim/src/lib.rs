@@ -4,6 +4,17 @@
 //! Each host runs a [`Publisher`], a [`Subscriber`] or an [`Endpoint`], and all that they send and
 //! deliver is checked against a [`Ledger`]. A broken promise is a panic. [`run_seed`] builds a
 //! whole world, with its faults, from one number.
+//!
+//! ```
+//! use tickwire_sim::{Publisher, Subscriber, Workload, World, millis};
+//!
+//! let mut world = World::new(1);
+//! let subscriber = world.add(Subscriber::default());
+//! world.add(Publisher::new(1, Workload::flat_out(1000, 120)));
+//! world.network.downlink(subscriber).loss = 0.3;
+//! world.settle(millis(1000));
+//! assert_eq!(world.ledger.delivered(subscriber), 1000);
+//! ```
 
 mod endpoint;
 mod ledger;
