@@ -19,6 +19,7 @@ macro_rules! either {
 mod background;
 pub mod inline;
 mod memory;
+mod merge;
 mod network;
 mod publisher;
 mod route;

@@ -1,16 +1,22 @@
 //! The subscriber that needs no polling.
 
+use crate::merge::{Feed, Merge};
 use crate::{background, memory};
 use std::task::{Context, Poll};
 use std::time::Duration;
 use tickwire_protocol::{Counters, Event, Labels, Notice, Pattern, SourceStatus};
+use tickwire_reactor::background::block_on;
 use tickwire_reactor::{Address, Backend, Background, Channel, Error, Idle, Result};
 
 /// Receives the topics that a pattern selects.
 ///
 /// By default a subscriber that stops reading holds its publishers up, and loses nothing.
 #[derive(Debug)]
-pub struct Subscriber(Side);
+pub struct Subscriber {
+    merge: Merge<Side>,
+    pattern: Pattern,
+    background: Option<Background>,
+}
 
 #[derive(Debug)]
 enum Side {
@@ -31,14 +37,17 @@ impl Subscriber {
     }
 
     fn open_with(background: Option<&Background>, channel: &str, pattern: &str) -> Result<Self> {
-        let (channel, pattern) = (channel.parse::<Channel>()?, Pattern::new(pattern)?);
-        Ok(Self(if let Address::Memory(name) = &channel.address {
-            let idle = background.map_or(Idle::Block, Background::idle);
-            Side::Memory(memory::Subscriber::open(&channel, name, pattern, idle, background)?)
-        } else {
-            let background = background.cloned().map_or_else(Background::shared, Ok)?;
-            Side::Network(background::Subscriber::open(&background, channel, pattern)?)
-        }))
+        let (channel, pattern) = (channel.parse()?, Pattern::new(pattern)?);
+        let merge = Merge::new(Side::open(background, channel, pattern.clone())?);
+        Ok(Self { merge, pattern, background: background.cloned() })
+    }
+
+    /// Subscribes to the same topics on another channel too. Publishers of one failover group
+    /// count as one source, whichever channels they use.
+    pub fn add_channel(&mut self, channel: &str) -> Result<()> {
+        let side = Side::open(self.background.as_ref(), channel.parse()?, self.pattern.clone())?;
+        self.merge.add(side);
+        Ok(())
     }
 
     /// Waits for the next event.
@@ -50,42 +59,94 @@ impl Subscriber {
     /// The next event, if there is one now.
     #[inline]
     pub fn try_recv(&mut self) -> Option<Event<'_>> {
-        self.recv_timeout(Duration::ZERO)
+        self.merge.try_recv()
     }
 
     /// The next event, if one comes within `timeout`.
     #[inline]
     pub fn recv_timeout(&mut self, timeout: Duration) -> Option<Event<'_>> {
-        either!(&mut self.0, it => it.recv_timeout(timeout))
+        if self.merge.is_plain() {
+            return self.merge.recv_plain(|side| either!(side, it => it.recv_timeout(timeout)));
+        }
+        if !self.merge.has_event() {
+            block_on(idle_of(self.background.as_ref()), timeout, |context| match context {
+                Some(context) => self.poll_ready(context).is_ready(),
+                None => self.merge.has_event(),
+            });
+        }
+        self.merge.try_recv()
     }
 
     /// For async runtimes: ready once [`try_recv`](Self::try_recv) has an event.
     pub fn poll_ready(&mut self, context: &Context<'_>) -> Poll<()> {
-        either!(&mut self.0, it => it.poll_ready(context))
+        // A channel's event may be a copy that arbitration drops.
+        while !self.merge.has_event() {
+            let mut sides = self.merge.feeds.iter_mut();
+            if sides.all(|side| either!(side, it => it.poll_ready(context)).is_pending()) {
+                return Poll::Pending;
+            }
+        }
+        Poll::Ready(())
     }
 
     /// Chooses among the labelled messages that arrive from now on.
     pub fn set_labels(&mut self, labels: Labels) {
-        either!(&mut self.0, it => it.set_labels(labels));
+        self.merge.set_labels(labels);
     }
 
-    /// The sources that are up.
+    /// The sources that are up, with each publisher of a failover group by itself.
     pub fn sources(&self) -> Vec<SourceStatus> {
-        either!(&self.0, it => it.sources())
+        self.merge.feeds.iter().flat_map(|side| either!(side, it => it.sources())).collect()
     }
 
     /// The oldest notice that has not been taken. This asks the loop, so keep it off the hot path.
     pub fn notice(&self) -> Option<Notice> {
-        either!(&self.0, it => it.notice())
+        self.merge.feeds.iter().find_map(|side| either!(side, it => it.notice()))
     }
 
-    /// The totals so far.
+    /// The totals so far, over all channels.
     pub fn counters(&self) -> Counters {
-        either!(&self.0, it => it.counters())
+        self.merge.counters()
     }
 
-    /// The back end that really runs.
+    /// The back end that really runs the first channel.
     pub fn backend(&self) -> Backend {
-        either!(&self.0, it => it.backend())
+        either!(&self.merge.feeds[0], it => it.backend())
+    }
+}
+
+fn idle_of(background: Option<&Background>) -> Idle {
+    background.map_or(Idle::Block, Background::idle)
+}
+
+impl Side {
+    fn open(background: Option<&Background>, channel: Channel, pattern: Pattern) -> Result<Self> {
+        if let Address::Memory(name) = &channel.address {
+            let idle = idle_of(background);
+            return memory::Subscriber::open(&channel, name, pattern, idle, background)
+                .map(Self::Memory);
+        }
+        let background = background.cloned().map_or_else(Background::shared, Ok)?;
+        background::Subscriber::open(&background, channel, pattern).map(Self::Network)
+    }
+}
+
+impl Feed for Side {
+    #[inline]
+    fn try_recv(&mut self) -> Option<Event<'_>> {
+        either!(self, it => it.recv_timeout(Duration::ZERO))
+    }
+
+    #[inline]
+    fn has_event(&mut self) -> bool {
+        either!(self, it => it.has_event())
+    }
+
+    fn set_labels(&mut self, labels: Labels) {
+        either!(self, it => it.set_labels(labels));
+    }
+
+    fn counters(&self) -> Counters {
+        either!(self, it => it.counters())
     }
 }

@@ -9,7 +9,7 @@ use tickwire_protocol::{
     Time, check_name,
 };
 use tickwire_reactor::{
-    Address, Backend, Channel, Claim, Endpoint, Error, EventLoop, Result, Role, Station, now,
+    Backend, Channel, Claim, Endpoint, Error, EventLoop, Result, Role, Station, Use, now,
     random_secret,
 };
 
@@ -89,17 +89,7 @@ impl Connection {
 impl<Side> Rum<Side> {
     fn open_as(event_loop: &EventLoop, channel: &str, pattern: &str, role: Role) -> Result<Self> {
         let (channel, patterns) = (channel.parse::<Channel>()?, vec![Pattern::new(pattern)?]);
-        match channel.address {
-            Address::Unicast(address) if role == Role::Visit && address.port() == 0 => {
-                return Err(channel.error("port 0 cannot be dialled: give the listener's port"));
-            }
-            Address::Unicast(_) => {}
-            _ => {
-                return Err(
-                    channel.error("queues need a rum:// channel, such as rum://10.0.0.2:5001")
-                );
-            }
-        }
+        channel.check_use(Use::Queues)?;
         let station = Station::open(event_loop, &channel, role)?;
         let (secret, settings, last_turn) = (random_secret()?, station.settings(), now());
         Ok(Self {

@@ -60,6 +60,9 @@ impl Station {
         let (Address::Group(address) | Address::Unicast(address)) = channel.address else {
             return Err(channel.error("this needs a network channel, such as rum://10.0.0.2:5001"));
         };
+        if role == Role::Visit && address.port() == 0 {
+            return Err(channel.error("port 0 cannot be dialled: give the listener's port"));
+        }
         let failed =
             |action: &'static str| move |cause| Error::io(format!("{action} {channel}"), cause);
         let (options, is_group) = (&channel.options, address.ip().is_multicast());

@@ -30,6 +30,11 @@ impl Subscriber {
         })
     }
 
+    #[inline]
+    pub fn has_event(&mut self) -> bool {
+        self.inlet.is_ready()
+    }
+
     pub fn poll_ready(&mut self, context: &Context<'_>) -> Poll<()> {
         self.inlet.poll_ready(context)
     }

@@ -1,5 +1,6 @@
 //! The inline subscriber.
 
+use crate::merge::{Feed, Merge};
 use crate::{memory, network};
 use tickwire_protocol::{Counters, Event, Labels, Notice, Pattern, SourceStatus, Time};
 use tickwire_reactor::{Address, Backend, Channel, Endpoint, EventLoop, Result, Watch};
@@ -9,8 +10,10 @@ use tickwire_reactor::{Address, Backend, Channel, Endpoint, EventLoop, Result, W
 /// Dropping it tells the publishers, so that they stop waiting for it.
 #[derive(Debug)]
 pub struct Subscriber {
-    _doorbell: Option<Watch>,
-    side: Side,
+    doorbells: Vec<Watch>,
+    merge: Merge<Side>,
+    pattern: Pattern,
+    event_loop: EventLoop,
 }
 
 #[derive(Debug)]
@@ -22,67 +25,109 @@ enum Side {
 impl Subscriber {
     /// Subscribes to the topics on `channel` that `pattern` selects.
     pub fn open(event_loop: &EventLoop, channel: &str, pattern: &str) -> Result<Self> {
-        let (channel, pattern) = (channel.parse::<Channel>()?, Pattern::new(pattern)?);
-        let Address::Memory(name) = &channel.address else {
-            let subscriber = network::Subscriber::open(event_loop, &channel, pattern)?;
-            return Ok(Self { _doorbell: None, side: Side::Network(subscriber.into()) });
-        };
-        let subscriber =
-            memory::Subscriber::open(&channel, name, pattern, event_loop.idle(), None)?;
-        let _doorbell = memory::watch(event_loop, &subscriber)?;
-        Ok(Self { _doorbell, side: Side::Memory(subscriber.into()) })
+        let (channel, pattern) = (channel.parse()?, Pattern::new(pattern)?);
+        let (side, doorbell) = Side::open(event_loop, &channel, pattern.clone())?;
+        let (doorbells, event_loop) = (Vec::from_iter(doorbell), event_loop.clone());
+        Ok(Self { doorbells, merge: Merge::new(side), pattern, event_loop })
+    }
+
+    /// Subscribes to the same topics on another channel too. Publishers of one failover group
+    /// count as one source, whichever channels they use.
+    pub fn add_channel(&mut self, channel: &str) -> Result<()> {
+        let (side, doorbell) =
+            Side::open(&self.event_loop, &channel.parse()?, self.pattern.clone())?;
+        self.merge.add(side);
+        self.doorbells.extend(doorbell);
+        Ok(())
     }
 
     /// The next event that the loop has brought in, if there is one.
     #[inline]
     pub fn try_recv(&mut self) -> Option<Event<'_>> {
-        either!(&mut self.side, it => it.try_recv())
+        self.merge.try_recv()
     }
 
     /// Whether [`try_recv`](Self::try_recv) has an event.
     #[inline]
     pub fn has_event(&mut self) -> bool {
-        either!(&mut self.side, it => it.has_event())
+        self.merge.has_event()
     }
 
     /// Chooses which labelled messages are delivered from now on.
     pub fn set_labels(&mut self, labels: Labels) {
-        either!(&mut self.side, it => it.set_labels(labels));
+        self.merge.set_labels(labels);
     }
 
-    /// The sources that are up.
+    /// The sources that are up, with each publisher of a failover group by itself.
     pub fn sources(&self) -> impl Iterator<Item = SourceStatus> {
-        either!(&self.side, it => Vec::from_iter(it.sources())).into_iter()
+        self.merge.feeds.iter().flat_map(|side| either!(side, it => Vec::from_iter(it.sources())))
     }
 
     /// The oldest notice that has not been taken.
     pub fn notice(&mut self) -> Option<Notice> {
-        either!(&mut self.side, it => it.notice())
+        self.merge.feeds.iter_mut().find_map(|side| either!(side, it => it.notice()))
     }
 
-    /// The totals so far.
+    /// The totals so far, over all channels.
     pub fn counters(&self) -> Counters {
-        either!(&self.side, it => it.counters())
+        self.merge.counters()
     }
 
-    /// The back end that really runs.
+    /// The back end that really runs the first channel.
     pub fn backend(&self) -> Backend {
-        either!(&self.side, it => it.backend())
+        either!(&self.merge.feeds[0], it => it.backend())
+    }
+}
+
+impl Side {
+    fn open(
+        event_loop: &EventLoop,
+        channel: &Channel,
+        pattern: Pattern,
+    ) -> Result<(Self, Option<Watch>)> {
+        let Address::Memory(name) = &channel.address else {
+            let subscriber = network::Subscriber::open(event_loop, channel, pattern)?;
+            return Ok((Self::Network(subscriber.into()), None));
+        };
+        let subscriber = memory::Subscriber::open(channel, name, pattern, event_loop.idle(), None)?;
+        let doorbell = memory::watch(event_loop, &subscriber)?;
+        Ok((Self::Memory(subscriber.into()), doorbell))
+    }
+}
+
+impl Feed for Side {
+    #[inline]
+    fn try_recv(&mut self) -> Option<Event<'_>> {
+        either!(self, it => it.try_recv())
+    }
+
+    #[inline]
+    fn has_event(&mut self) -> bool {
+        either!(self, it => it.has_event())
+    }
+
+    fn set_labels(&mut self, labels: Labels) {
+        either!(self, it => it.set_labels(labels));
+    }
+
+    fn counters(&self) -> Counters {
+        either!(self, it => it.counters())
     }
 }
 
 impl Endpoint for Subscriber {
     #[inline]
     fn transmit(&mut self, now: Time) -> usize {
-        either!(&mut self.side, it => it.transmit(now))
+        self.merge.feeds.iter_mut().map(|side| either!(side, it => it.transmit(now))).sum()
     }
 
     #[inline]
     fn receive(&mut self, now: Time) -> usize {
-        either!(&mut self.side, it => it.receive(now))
+        self.merge.feeds.iter_mut().map(|side| either!(side, it => it.receive(now))).sum()
     }
 
     fn prepare_to_sleep(&mut self, now: Time) -> Time {
-        either!(&mut self.side, it => it.prepare_to_sleep(now))
+        let sides = self.merge.feeds.iter_mut();
+        sides.map(|side| either!(side, it => it.prepare_to_sleep(now))).fold(Time::NEVER, Time::min)
     }
 }

@@ -6,11 +6,9 @@ mod subscriber;
 pub use publisher::Publisher;
 pub use subscriber::Subscriber;
 
-use tickwire_reactor::{Address, Channel, EventLoop, Result, Role, Station};
+use tickwire_reactor::{Channel, EventLoop, Result, Role, Station, Use};
 
 fn open_station(event_loop: &EventLoop, channel: &Channel, role: Role) -> Result<Station> {
-    match channel.address {
-        Address::Group(_) => Station::open(event_loop, channel, role),
-        _ => Err(channel.error("topics need an rmm:// or shm:// channel")),
-    }
+    channel.check_use(Use::Topics)?;
+    Station::open(event_loop, channel, role)
 }

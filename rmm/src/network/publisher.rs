@@ -24,7 +24,8 @@ impl Publisher {
     pub fn open(event_loop: &EventLoop, channel: Channel, topic: &str) -> Result<Self> {
         check_name(topic)?;
         let station = super::open_station(event_loop, &channel, Role::Serve)?;
-        let sender = Sender::new(random_secret()? as u64, station.address(), station.settings());
+        let open = if station.address().ip().is_multicast() { Sender::new } else { Sender::listen };
+        let sender = open(random_secret()? as u64, station.address(), station.settings());
         let event_loop = event_loop.clone();
         let mut publisher =
             Self { sender, streams: Vec::new(), station, channel, event_loop, is_closed: false };

@@ -15,7 +15,11 @@ pub struct Subscriber {
 impl Subscriber {
     pub fn open(event_loop: &EventLoop, channel: &Channel, pattern: Pattern) -> Result<Self> {
         let station = super::open_station(event_loop, channel, Role::Visit)?;
-        let receiver = Receiver::new(now(), random_secret()?, vec![pattern], station.settings());
+        let (secret, patterns, settings) = (random_secret()?, vec![pattern], station.settings());
+        let receiver = match station.address() {
+            group if group.ip().is_multicast() => Receiver::new(now(), secret, patterns, settings),
+            publisher => Receiver::dial(now(), secret, publisher, patterns, settings),
+        };
         Ok(Self { receiver, station })
     }
 

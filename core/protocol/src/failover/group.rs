@@ -1,7 +1,7 @@
 //! One failover group on one topic: which publisher supplies the next number.
 
 use super::{Held, Output, Outputs};
-use crate::{Event, MAX_MESSAGE_LEN, Source, SourceInfo};
+use crate::{Event, MAX_MESSAGE_LEN, Source, SourceInfo, Time};
 use std::collections::VecDeque;
 
 /// Bytes kept of a publisher that is past a hole, while another may still fill the hole.
@@ -36,12 +36,20 @@ pub(super) struct Group {
     /// The furthest that a member has come, and that one has ended at.
     furthest: u64,
     clean_end: Option<u64>,
+    pub last_left_at: Time,
 }
 
 impl Group {
     pub fn new(first: &Source) -> Self {
         let (source, next) = (Source::new(SourceInfo::clone(first)), first.first_sequence);
-        Self { source, next, members: Vec::new(), furthest: next, clean_end: None }
+        Self {
+            source,
+            next,
+            members: Vec::new(),
+            furthest: next,
+            clean_end: None,
+            last_left_at: Time::ZERO,
+        }
     }
 
     pub fn is_up(&self) -> bool {

@@ -2,13 +2,17 @@
 
 mod group;
 
-use crate::{Event, Loss, Message, Source};
+use crate::{Event, Loss, Message, Source, Time};
 use group::Group;
 use rustc_hash::FxHashMap;
 use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
+use std::time::Duration;
 
-/// Groups whose publishers have all vanished keep their place, until there are this many.
+/// A publisher that appears this soon after its group has ended is a straggler of the same run.
+/// A later one begins a new run of numbers.
+const STRAGGLER_TIME: Duration = Duration::from_secs(5);
+/// Groups whose publishers have all gone keep their place, until there may be this many.
 const MAX_DORMANT: usize = 32_768;
 const MAX_SPARE_BUFFERS: usize = 64;
 
@@ -51,6 +55,18 @@ impl Outputs {
         Held { from, sequence: message.sequence, label: message.label, payload }
     }
 
+    fn pass(&mut self, event: &Event<'_>) {
+        let source = event.source().clone();
+        let output = match event {
+            Event::Message(message) => Output::Message(source, self.hold(0, message)),
+            Event::Lost(loss) => Output::Lost(source, loss.sequences.clone()),
+            Event::SourceUp(_) => Output::Up(source),
+            Event::SourceEnded(_) => Output::Ended(source),
+            Event::SourceVanished(_) => Output::Vanished(source),
+        };
+        self.queue.push_back(output);
+    }
+
     fn recycle(&mut self, held: Held) {
         if self.spare.len() < MAX_SPARE_BUFFERS && held.payload.capacity() <= 64 << 10 {
             self.spare.push(held.payload);
@@ -67,51 +83,48 @@ pub struct Arbiter {
     by_name: HashMap<(String, String), u64>,
     by_member: FxHashMap<Source, u64>,
     opened: u64,
-    dormant: usize,
+    departures: usize,
     outputs: Outputs,
     lent: Option<Output>,
 }
 
 impl Arbiter {
-    /// Whether `event` is the arbiter's business rather than the application's.
-    #[inline]
-    pub fn wants(event: &Event<'_>) -> bool {
-        event.source().failover_group.is_some()
-    }
-
-    /// Takes in an event that it [wants](Self::wants). Drain [`Self::poll_event`] before the next.
-    pub fn handle_event(&mut self, event: &Event<'_>) {
+    /// Takes in any event; those of sources outside failover groups pass through in order. Drain
+    /// [`Self::poll_event`] before the next. `now` is called only when a source comes or goes.
+    pub fn handle_event(&mut self, event: &Event<'_>, now: impl FnOnce() -> Time) {
         let source = event.source();
-        if let Event::SourceUp(_) = event {
-            return self.admit(source);
+        if source.failover_group.is_none() {
+            return self.outputs.pass(event);
         }
-        let Some(&id) = self.by_member.get(source) else { return };
-        let Some(group) = self.groups.get_mut(&id) else { return };
+        if let Event::SourceUp(_) = event {
+            return self.admit(now(), source);
+        }
+        let id = self.by_member.get(source);
+        let Some(group) = id.and_then(|id| self.groups.get_mut(id)) else { return };
         group.handle_event(source, event, &mut self.outputs);
         if let Event::SourceEnded(_) | Event::SourceVanished(_) = event {
             self.by_member.remove(source);
-        }
-        if group.has_ended() {
-            // Whoever publishes under this name next begins a new run of numbers.
-            self.groups.remove(&id);
-            self.by_name.remove(&name_of(source));
-        } else if !group.is_up() {
-            self.note_dormant();
+            group.last_left_at = now();
+            self.note_departure();
         }
     }
 
-    fn admit(&mut self, source: &Source) {
+    fn admit(&mut self, now: Time, source: &Source) {
         self.opened += 1;
-        let id = *self.by_name.entry(name_of(source)).or_insert(self.opened);
+        let name = (source.failover_group.clone().unwrap_or_default(), source.name.clone());
+        let id = *self.by_name.entry(name).or_insert(self.opened);
         self.by_member.insert(source.clone(), id);
         let group = self.groups.entry(id).or_insert_with(|| Group::new(source));
+        if group.has_ended() && now >= group.last_left_at + STRAGGLER_TIME {
+            *group = Group::new(source);
+        }
         group.admit(source, &mut self.outputs);
     }
 
-    fn note_dormant(&mut self) {
-        self.dormant += 1;
-        if self.dormant > MAX_DORMANT {
-            self.dormant = 0;
+    fn note_departure(&mut self) {
+        self.departures += 1;
+        if self.departures > MAX_DORMANT {
+            self.departures = 0;
             self.groups.retain(|_, group| group.is_up());
             self.by_name.retain(|_, id| self.groups.contains_key(id));
         }
@@ -123,11 +136,6 @@ impl Arbiter {
         !self.outputs.queue.is_empty()
     }
 
-    /// The next event, without taking it.
-    pub fn peek(&self) -> Option<Event<'_>> {
-        self.outputs.queue.front().map(Output::event)
-    }
-
     /// Takes the next event.
     pub fn poll_event(&mut self) -> Option<Event<'_>> {
         if let Some(Output::Message(_, held)) =
@@ -137,10 +145,6 @@ impl Arbiter {
         }
         self.lent.as_ref().map(Output::event)
     }
-}
-
-fn name_of(source: &Source) -> (String, String) {
-    (source.failover_group.clone().unwrap_or_default(), source.name.clone())
 }
 
 impl Output {

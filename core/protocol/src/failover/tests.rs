@@ -23,7 +23,11 @@ fn lost(source: &Source, sequences: Range<u64>) -> Event<'static> {
 }
 
 fn feed(arbiter: &mut Arbiter, event: Event<'_>) -> Vec<String> {
-    arbiter.handle_event(&event);
+    feed_at(arbiter, Time::ZERO, event)
+}
+
+fn feed_at(arbiter: &mut Arbiter, now: Time, event: Event<'_>) -> Vec<String> {
+    arbiter.handle_event(&event, || now);
     let describe = |event: Event<'_>| match event {
         Event::Message(message) => message.sequence.to_string(),
         Event::Lost(loss) => format!("lost {:?}", loss.sequences),
@@ -88,7 +92,12 @@ fn numbers_carry_on_after_a_crash_and_start_again_after_an_end() {
     assert_eq!(feed(&mut arbiter, message(&b, 0, b"")), [""; 0]);
     assert_eq!(feed(&mut arbiter, message(&b, 1, b"")), ["1"]);
     assert_eq!(feed(&mut arbiter, Event::SourceEnded(b)), ["ended"]);
-    assert_eq!(feed(&mut arbiter, Event::SourceUp(c.clone())), ["up"]);
+    let straggler = publisher(4, 0);
+    assert_eq!(feed(&mut arbiter, Event::SourceUp(straggler.clone())), ["up"]);
+    assert_eq!(feed(&mut arbiter, message(&straggler, 0, b"")), [""; 0]);
+    assert_eq!(feed(&mut arbiter, Event::SourceEnded(straggler)), ["ended"]);
+    let later = Time::ZERO + STRAGGLER_TIME;
+    assert_eq!(feed_at(&mut arbiter, later, Event::SourceUp(c.clone())), ["up"]);
     assert_eq!(feed(&mut arbiter, message(&c, 0, b"")), ["0"]);
 }
 

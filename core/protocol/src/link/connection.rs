@@ -109,7 +109,11 @@ impl Connection {
             Body::Ping => outputs.queue(from, packet.answer(Body::Pong)),
             Body::Close => self.state = State::Over(DisconnectReason::Closed),
             Body::Reset => self.state = State::Over(DisconnectReason::Reset),
-            Body::Pong | Body::Dial(..) | Body::Challenge(_) | Body::Accept(..) => {}
+            Body::Subscribe(_)
+            | Body::Pong
+            | Body::Dial(..)
+            | Body::Challenge(_)
+            | Body::Accept(..) => {}
         }
     }
 

@@ -18,6 +18,9 @@ impl Receiver {
         packet: &Packet<'_>,
         outputs: &mut Outputs,
     ) {
+        if self.subscription.as_mut().is_some_and(|own| own.handle_packet(now, packet)) {
+            return;
+        }
         let key = (packet.session, packet.stream);
         match packet.body {
             Body::Frame(..) if self.unwanted.contains(&key) => return,

@@ -7,6 +7,7 @@ mod labels;
 mod reorder;
 mod status;
 mod stream;
+mod subscription;
 mod window;
 
 pub use labels::Labels;
@@ -20,6 +21,7 @@ use crate::{Cast, Counters, Event, Loss, Message, Outputs, Pattern, Settings, So
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::net::SocketAddr;
 use stream::{Incoming, Next, Told};
+use subscription::Subscription;
 
 /// The most sources that one subscriber follows at once.
 pub const MAX_SOURCES: usize = 32_768;
@@ -77,6 +79,8 @@ pub struct Receiver {
     session: Session,
     patterns: Vec<Pattern>,
     labels: Labels,
+    /// Nothing in a multicast group or on a connection.
+    subscription: Option<Subscription>,
     listening_since: Time,
     cookies: Cookies,
     sources: Vec<Incoming>,
@@ -103,6 +107,20 @@ impl Receiver {
         Self::with_cast(now, secret, Cast::Group, patterns, settings)
     }
 
+    /// Like [`Self::new`], but dials in to a sender that has no group, until it answers.
+    pub fn dial(
+        now: Time,
+        secret: u128,
+        address: SocketAddr,
+        patterns: Vec<Pattern>,
+        settings: Settings,
+    ) -> Self {
+        let mut receiver = Self::new(now, secret, patterns, settings);
+        let Session { id, settings, .. } = &receiver.session;
+        receiver.subscription = Some(Subscription::new(now, *id, address, settings));
+        receiver
+    }
+
     pub(crate) fn with_cast(
         now: Time,
         secret: u128,
@@ -116,6 +134,7 @@ impl Receiver {
             session: Session { id: cookies.derive("receiver") | 1, cast, settings, random },
             patterns,
             labels: Labels::all(),
+            subscription: None,
             listening_since: now,
             cookies,
             sources: Vec::new(),
@@ -228,6 +247,9 @@ impl Receiver {
     /// Queues the statuses and NACKs that are due, and notices silent sources.
     #[inline]
     pub fn poll_timers(&mut self, now: Time, outputs: &mut Outputs) {
+        if let Some(subscription) = &mut self.subscription {
+            subscription.poll(now, outputs);
+        }
         for _ in 0..SOURCES_PER_TURN {
             let Some(slot) = self.schedule.pop_due(now) else { break };
             let deadline = self.sources[slot].poll_timers(now, &self.session, outputs);
@@ -241,7 +263,8 @@ impl Receiver {
     /// When [`Self::poll_timers`] next has work.
     #[inline]
     pub fn deadline(&self) -> Time {
-        self.schedule.deadline()
+        let renewal = self.subscription.as_ref().map_or(Time::NEVER, Subscription::deadline);
+        self.schedule.deadline().min(renewal)
     }
 
     /// The next event, without consuming it.
@@ -326,6 +349,9 @@ impl Receiver {
 
     /// Tells every sender how far this receiver came and that it is leaving, so none waits for it.
     pub fn close(&mut self, now: Time, outputs: &mut Outputs, wire: &mut dyn crate::Wire) {
+        if let Some(subscription) = self.subscription.take() {
+            subscription.close(outputs);
+        }
         for incoming in &mut self.sources {
             let is_recent =
                 now < incoming.liveness.last_heard() + self.session.settings.peer_timeout;

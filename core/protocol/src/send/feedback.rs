@@ -137,11 +137,11 @@ impl Outgoing {
         let newest_seen = status.seen.checked_sub(1).filter(|frame| kept.contains(frame));
         let seen_sent_at = newest_seen.map_or(Time::ZERO, |frame| self.log.entry(frame).sent_at);
         let evidence = seen_sent_at.max(Time::from_nanos(status.echo));
-        let (queue, target) = if paces {
-            (&mut self.repairs, Target { address: session.destination, receiver: None })
+        let queue = if paces { &mut self.repairs } else { &mut self.side_repairs };
+        let target = if paces && session.roster.is_none() {
+            Target { address: session.destination, receiver: None }
         } else {
-            let receiver = NonZeroU64::new(status.receiver);
-            (&mut self.side_repairs, Target { address: from, receiver })
+            Target { address: from, receiver: NonZeroU64::new(status.receiver) }
         };
         let mut allowance = MAX_WINDOW;
         for nack in nacks {

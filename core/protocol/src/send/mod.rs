@@ -6,6 +6,7 @@ mod heartbeat;
 mod log;
 mod repair;
 mod report;
+mod roster;
 mod round_trip;
 mod stream;
 
@@ -15,9 +16,10 @@ pub use report::{Quorum, SubscriberStatus, Unconfirmed};
 use crate::schedule::Schedule;
 use crate::token_bucket::TokenBucket;
 use crate::wire::record::Prefix;
-use crate::wire::{self, Packet};
+use crate::wire::{self, Body, Packet};
 use crate::{Cast, MAX_MESSAGE_LEN, Outputs, Settings, Time, Wire};
 use repair::RepairBudget;
+use roster::Roster;
 use round_trip::RoundTrip;
 use std::hash::{BuildHasher, RandomState};
 use std::net::SocketAddr;
@@ -79,6 +81,8 @@ struct Session {
     id: u64,
     cast: Cast,
     destination: SocketAddr,
+    /// Takes the place of `destination` if subscribers dial in.
+    roster: Option<Roster>,
     settings: Settings,
     /// Keys the tokens that prove receivers' addresses. The session's number is no secret.
     token_key: RandomState,
@@ -131,6 +135,14 @@ impl Sender {
         Self::with_cast(session, Cast::Group, destination, settings)
     }
 
+    /// A sender that has no group. Subscribers dial in to it at `address`, and each is sent the
+    /// same frames, which are built once.
+    pub fn listen(session: u64, address: SocketAddr, settings: Settings) -> Self {
+        let mut sender = Self::new(session, address, settings);
+        sender.session.roster = Some(Roster::default());
+        sender
+    }
+
     pub(crate) fn with_cast(
         id: u64,
         cast: Cast,
@@ -148,6 +160,7 @@ impl Sender {
             id,
             cast,
             destination,
+            roster: None,
             token_key: RandomState::new(),
             round_trip: RoundTrip::default(),
             pacer: settings.rate.map(|rate| TokenBucket::new(rate, bytes_per_milli)),
@@ -357,6 +370,9 @@ impl Sender {
         outputs: &mut Outputs,
     ) {
         let stream = StreamId(packet.stream);
+        if matches!(packet.body, Body::Subscribe(_) | Body::Close) {
+            return self.handle_subscription(now, from, packet, outputs);
+        }
         match self.streams.get_mut(stream.index()) {
             Some(outgoing) if packet.session == self.session.id && !outgoing.removed => {
                 outgoing.handle_packet(now, from, packet, &mut self.session, outputs);

@@ -150,7 +150,8 @@ impl Outgoing {
             // The status that opened the window may have been lost.
             self.heartbeat.rouse(now, session.round_trip.get());
         }
-        if self.heartbeat.poll(now, || session.heartbeats.book(now, 1)) {
+        let copies = session.roster.as_ref().map_or(1, |roster| roster.len().max(1) as u64);
+        if self.heartbeat.poll(now, || session.heartbeats.book(now, copies)) {
             self.send_heartbeat(now, audience, is_held, session, outputs);
         }
         let mut sendable_at = self.repairs.deadline().min(self.side_repairs.deadline());
@@ -220,7 +221,7 @@ impl Outgoing {
                 break;
             }
             let (bytes, count) = self.log.run(self.sent..end);
-            let taken = wire.send(session.destination, bytes, self.log.frame_size());
+            let taken = self.send_run(bytes, session, wire);
             let len = bytes.len().min(taken * self.log.frame_size()) as u64;
             session.charge_pacer(now, len);
             outputs.counters.bytes_sent += len;
@@ -242,12 +243,25 @@ impl Outgoing {
         self.sent - first
     }
 
+    /// Returns how many frames were taken. A receiver whose copy found no room asks for it again.
+    #[inline]
+    fn send_run(&self, run: &[u8], session: &Session, wire: &mut dyn Wire) -> usize {
+        let frame_size = self.log.frame_size();
+        if session.roster.is_none() {
+            return wire.send(session.destination, run, frame_size);
+        }
+        let present =
+            self.audience.members().iter().filter(|member| member.standing == Standing::Present);
+        let taken = present.map(|member| wire.send(member.address, run, frame_size)).max();
+        taken.unwrap_or(run.len().div_ceil(frame_size))
+    }
+
     fn send_heartbeat(
         &mut self,
         now: Time,
         audience: Summary,
         is_held: bool,
-        session: &Session,
+        session: &mut Session,
         outputs: &mut Outputs,
     ) {
         let is_settled = !is_held && self.is_settled(now, audience, session);
@@ -269,8 +283,16 @@ impl Outgoing {
             audience: (audience.present + audience.joining) as u32,
             flags: flag(Heartbeat::ASK, ask) | flag(Heartbeat::ENDED, ended),
         };
-        let body = Body::Heartbeat(heartbeat, self.names(session));
-        outputs.queue(session.destination, Packet { session: session.id, stream: self.id, body });
+        let names = Names { name: &self.name, failover_group: &session.settings.failover_group };
+        let packet = Packet {
+            session: session.id,
+            stream: self.id,
+            body: Body::Heartbeat(heartbeat, names),
+        };
+        match &mut session.roster {
+            Some(roster) => roster.tell_all(now, packet, outputs),
+            None => outputs.queue(session.destination, packet),
+        }
         outputs.counters.heartbeats_sent += 1;
         let rest_until = match session.cast {
             Cast::Group => now.next_tick(session.settings.peer_timeout / 5),

@@ -47,6 +47,7 @@ mod kind {
     pub const STATUS: u8 = 6;
     pub const GONE: u8 = 7;
     pub const REFUSE: u8 = 8;
+    pub const SUBSCRIBE: u8 = 9;
     pub const DIAL: u8 = 16;
     pub const CHALLENGE: u8 = 17;
     pub const ACCEPT: u8 = 18;
@@ -108,6 +109,9 @@ pub enum Body<'a> {
     Gone(Gone),
     /// Receiver to sender, on a connection: this queue is not served here.
     Refuse,
+    /// Receiver to a sender that has no group: send me your heartbeats. It carries the token of
+    /// the latest challenge, or 0.
+    Subscribe(u64),
     /// Opens a connection, with the dialler's name.
     Dial(Offer, &'a str),
     /// Dial again with this cookie, or report again with this token.
@@ -184,6 +188,7 @@ impl<'a> Packet<'a> {
             Body::Dial(fixed, name) => put(kind::DIAL, fixed.as_bytes(), &[name.as_bytes()]),
             Body::Accept(fixed, name) => put(kind::ACCEPT, fixed.as_bytes(), &[name.as_bytes()]),
             Body::Challenge(cookie) => put(kind::CHALLENGE, cookie.as_bytes(), &[]),
+            Body::Subscribe(token) => put(kind::SUBSCRIBE, token.as_bytes(), &[]),
             Body::Query => put(kind::QUERY, &[], &[]),
             Body::Refuse => put(kind::REFUSE, &[], &[]),
             Body::Ping => put(kind::PING, &[], &[]),
@@ -252,6 +257,7 @@ fn decode_control(kind: u8, bytes: &[u8]) -> Option<Body<'_>> {
         kind::DIAL => decode_offer(bytes).map(|(offer, name)| Body::Dial(offer, name)),
         kind::ACCEPT => decode_offer(bytes).map(|(offer, name)| Body::Accept(offer, name)),
         kind::CHALLENGE => u64::read_from_bytes(bytes).ok().map(Body::Challenge),
+        kind::SUBSCRIBE => u64::read_from_bytes(bytes).ok().map(Body::Subscribe),
         kind::QUERY => bare(Body::Query),
         kind::REFUSE => bare(Body::Refuse),
         kind::PING => bare(Body::Ping),

@@ -52,21 +52,33 @@ impl Bell {
 
     /// Idles the calling thread until `is_ready`, which it returns, or until `timeout` passes.
     pub fn wait(&self, idle: Idle, timeout: Duration, mut is_ready: impl FnMut() -> bool) -> bool {
-        let (start, mut idler) = (Instant::now(), Idler::new(idle));
-        while !is_ready() {
-            let left = timeout.saturating_sub(start.elapsed());
-            if left.is_zero() {
-                return false;
-            }
-            if idler.should_sleep() {
-                THIS_THREAD.with(|waker| self.arm(waker));
-                if !is_ready() {
-                    thread::park_timeout(left);
-                }
-            }
-        }
-        true
+        block_on(idle, timeout, |context| match context {
+            Some(context) => self.poll(context, &mut is_ready).is_ready(),
+            None => is_ready(),
+        })
     }
+}
+
+/// Idles the calling thread until `is_ready`, which it returns, or until `timeout` passes. Before
+/// the thread sleeps, `is_ready` is given a context with which to have it woken.
+pub fn block_on(
+    idle: Idle,
+    timeout: Duration,
+    mut is_ready: impl FnMut(Option<&Context<'_>>) -> bool,
+) -> bool {
+    let (start, mut idler) = (Instant::now(), Idler::new(idle));
+    while !is_ready(None) {
+        let left = timeout.saturating_sub(start.elapsed());
+        if left.is_zero() {
+            return false;
+        }
+        if idler.should_sleep()
+            && !THIS_THREAD.with(|waker| is_ready(Some(&Context::from_waker(waker))))
+        {
+            thread::park_timeout(left);
+        }
+    }
+    true
 }
 
 thread_local! {

@@ -182,7 +182,7 @@ impl<P, E> Inlet<P, E> {
 
     /// Gives back what was lent, and moves on to the next message or event.
     #[inline]
-    fn is_ready(&mut self) -> bool {
+    pub fn is_ready(&mut self) -> bool {
         if let Some(len) = self.lent.take() {
             self.release(len);
         }

@@ -8,7 +8,7 @@ mod inlet;
 mod outlet;
 mod remote;
 
-pub use bell::Bell;
+pub use bell::{Bell, block_on};
 pub use inlet::{Arrival, Feed, Inlet, inlet};
 pub use outlet::{Drain, Outlet, outlet};
 pub use remote::Remote;

@@ -21,6 +21,15 @@ pub enum Address {
     Memory(String),
 }
 
+/// What an endpoint uses its channel for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Use {
+    /// Publishing or subscribing.
+    Topics,
+    /// Listening or dialling.
+    Queues,
+}
+
 /// A channel string that has been checked.
 #[derive(Clone, Debug)]
 pub struct Channel {
@@ -34,6 +43,24 @@ pub struct Channel {
 }
 
 impl Channel {
+    /// Refuses the channel, or an option of it, that has no meaning for `purpose`.
+    pub fn check_use(&self, purpose: Use) -> Result<()> {
+        let query = self.text.split_once('?').map_or("", |(_, query)| query);
+        let problem = match (&self.address, purpose, options::first_unused(query, purpose)) {
+            (Address::Unicast(_), Use::Topics, Some(key)) => {
+                format!("the option {key} has no meaning for topics: remove it")
+            }
+            (Address::Unicast(_), Use::Queues, Some(key)) => {
+                format!("the option {key} has no meaning for queues: remove it")
+            }
+            (Address::Unicast(_), ..) | (_, Use::Topics, _) => return Ok(()),
+            (_, Use::Queues, _) => {
+                "queues need a rum:// channel, such as rum://10.0.0.2:5001".into()
+            }
+        };
+        Err(self.error(problem))
+    }
+
     /// The error for a `problem` with this channel.
     pub fn error(&self, problem: impl Into<String>) -> Error {
         Error::Channel { channel: self.text.clone(), problem: problem.into() }

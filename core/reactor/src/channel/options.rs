@@ -1,6 +1,6 @@
 //! The options in a channel's query. docs/channels.md describes each.
 
-use super::Address;
+use super::{Address, Use};
 use std::fmt::{self, Debug};
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
@@ -93,9 +93,13 @@ impl Default for Options {
 type Problem = String;
 type Setter = fn(&mut Options, &mut Settings, &str) -> Result<(), Problem>;
 
+/// Topics over the network, with a group or without.
 const RMM: u8 = 1;
+/// Queues.
 const RUM: u8 = 2;
 const SHM: u8 = 4;
+/// Topics in a multicast group only.
+const GROUP: u8 = 8;
 const DAY: Duration = Duration::from_secs(86_400);
 const SHORTEST_TIMEOUT: Duration = Duration::from_millis(10);
 
@@ -104,8 +108,8 @@ const SHORTEST_TIMEOUT: Duration = Duration::from_millis(10);
 const KEYS: &[(&str, u8, Setter)] = &[
     ("iface", RMM | RUM, |o, _, v| set(&mut o.interface, Ok(Some(v.into())))),
     ("io", RMM | RUM, |o, _, v| set(&mut o.backend, backend(v))),
-    ("ttl", RMM, |o, _, v| set(&mut o.ttl, number(v, 0..=255))),
-    ("source", RMM, |o, _, v| set(&mut o.sources, v.split(',').map(address).collect())),
+    ("ttl", GROUP, |o, _, v| set(&mut o.ttl, number(v, 0..=255))),
+    ("source", GROUP, |o, _, v| set(&mut o.sources, v.split(',').map(address).collect())),
     ("mtu", RMM | RUM, |o, _, v| set(&mut o.mtu, number(v, 700..=9216).map(Some))),
     ("socket-buffer", RMM | RUM, |o, _, v| set(&mut o.socket_buffer, size(v, 64 << 10..=1 << 29))),
     ("ring-size", SHM, |o, _, v| set(&mut o.ring_size, size(v, 4 << 10..=1 << 29).map(Some))),
@@ -126,13 +130,14 @@ const KEYS: &[(&str, u8, Setter)] = &[
     ("from", RMM, |_, s, v| set(&mut s.start, start(v))),
     ("passive", RMM, |_, s, v| set(&mut s.passive, switch(v))),
     ("tag", RMM, |_, s, v| set(&mut s.tag, name(v).map(|name| Some(Tag::new(&name))))),
+    ("failover-group", RMM, |_, s, v| set(&mut s.failover_group, name(v))),
     ("name", RUM, |_, s, v| set(&mut s.name, name(v))),
 ];
 
 pub(super) fn parse(query: &str, address: &Address) -> Result<(Options, Settings), Problem> {
     let (transport, scheme) = match address {
-        Address::Group(_) => (RMM, "rmm"),
-        Address::Unicast(_) => (RUM, "rum"),
+        Address::Group(_) => (RMM | GROUP, "rmm"),
+        Address::Unicast(_) => (RMM | RUM, "rum"),
         Address::Memory(_) => (SHM, "shm"),
     };
     let (mut options, mut settings) = (Options::default(), Settings::default());
@@ -162,6 +167,15 @@ pub(super) fn parse(query: &str, address: &Address) -> Result<(Options, Settings
     }
     check_together(&options, &settings, address)?;
     Ok((options, settings))
+}
+
+/// The first key in a valid `query` of a `rum://` channel that has no meaning for `purpose`.
+pub(super) fn first_unused(query: &str, purpose: Use) -> Option<&str> {
+    let transport = if purpose == Use::Topics { RMM } else { RUM };
+    let mut keys = query.split('&').filter_map(|pair| Some(pair.split_once('=')?.0));
+    keys.find(|key| {
+        KEYS.iter().any(|(known, transports, _)| known == key && transports & transport == 0)
+    })
 }
 
 fn unknown(key: &str, transport: u8) -> Problem {

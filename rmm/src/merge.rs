@@ -1,0 +1,93 @@
+//! Making one run of events out of a subscriber's channels and failover groups.
+
+use tickwire_protocol::{Arbiter, Counters, Event, Labels};
+use tickwire_reactor::now;
+
+/// A subscription to one channel.
+pub trait Feed {
+    fn try_recv(&mut self) -> Option<Event<'_>>;
+    fn has_event(&mut self) -> bool;
+    fn set_labels(&mut self, labels: Labels);
+    fn counters(&self) -> Counters;
+}
+
+/// With one channel and no failover group, events pass straight through and nothing is copied.
+#[derive(Debug)]
+pub struct Merge<F> {
+    pub feeds: Vec<F>,
+    arbiter: Option<Box<Arbiter>>,
+    labels: Labels,
+    /// The feed that is read next.
+    turn: usize,
+}
+
+impl<F: Feed> Merge<F> {
+    pub fn new(first: F) -> Self {
+        Self { feeds: vec![first], arbiter: None, labels: Labels::all(), turn: 0 }
+    }
+
+    pub fn add(&mut self, mut feed: F) {
+        feed.set_labels(self.labels.clone());
+        self.feeds.push(feed);
+        self.arbiter.get_or_insert_default();
+    }
+
+    #[inline]
+    pub fn is_plain(&self) -> bool {
+        self.arbiter.is_none()
+    }
+
+    /// While [plain](Self::is_plain): the event that `recv` gets from the one feed.
+    #[inline]
+    pub fn recv_plain<'a>(
+        &'a mut self,
+        recv: impl FnOnce(&'a mut F) -> Option<Event<'a>>,
+    ) -> Option<Event<'a>> {
+        match recv(&mut self.feeds[0])? {
+            Event::SourceUp(source) if source.failover_group.is_some() => {
+                let arbiter = self.arbiter.get_or_insert_default();
+                arbiter.handle_event(&Event::SourceUp(source), now);
+                arbiter.poll_event()
+            }
+            event => Some(event),
+        }
+    }
+
+    #[inline]
+    pub fn try_recv(&mut self) -> Option<Event<'_>> {
+        if self.is_plain() {
+            return self.recv_plain(F::try_recv);
+        }
+        self.has_event();
+        self.arbiter.as_mut()?.poll_event()
+    }
+
+    #[inline]
+    pub fn has_event(&mut self) -> bool {
+        let Some(arbiter) = &mut self.arbiter else { return self.feeds[0].has_event() };
+        let mut empty_in_a_row = 0;
+        while !arbiter.has_event() && empty_in_a_row < self.feeds.len() {
+            self.turn = if self.turn + 1 < self.feeds.len() { self.turn + 1 } else { 0 };
+            match self.feeds[self.turn].try_recv() {
+                Some(event) => {
+                    empty_in_a_row = 0;
+                    arbiter.handle_event(&event, now);
+                }
+                None => empty_in_a_row += 1,
+            }
+        }
+        arbiter.has_event()
+    }
+
+    pub fn set_labels(&mut self, labels: Labels) {
+        self.feeds.iter_mut().for_each(|feed| feed.set_labels(labels.clone()));
+        self.labels = labels;
+    }
+
+    /// With failover, the counters are of all that arrived, before arbitration.
+    pub fn counters(&self) -> Counters {
+        let mut total = Counters::default();
+        self.feeds.iter().for_each(|feed| total += feed.counters());
+        total
+    }
+}
