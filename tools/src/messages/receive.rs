@@ -5,9 +5,10 @@ use super::with_unicast_option;
 use crate::report::say;
 use crate::stop;
 use anyhow::Result;
+use std::collections::HashSet;
 use std::process::ExitCode;
 use std::time::Duration;
-use tickwire::{Disconnect, DisconnectReason, LinkEvent, Listener, Notice, Receipt, Source};
+use tickwire::{Disconnect, DisconnectReason, LinkEvent, Listener, Notice, Peer, Receipt, Source};
 
 #[derive(Debug, clap::Args)]
 pub struct Receive {
@@ -28,13 +29,15 @@ impl Receive {
         if let Some(address) = listener.local_address() {
             say(format_args!("listening for {} on {address}", self.queue));
         }
-        self.reception.run(Senders { listener, unconfirmed: Vec::new() })
+        self.reception.run(Senders { listener, silent: HashSet::new(), unconfirmed: Vec::new() })
     }
 }
 
 #[derive(Debug)]
 struct Senders {
     listener: Listener,
+    /// The peers that have yet to send on a queue that is served here.
+    silent: HashSet<Peer>,
     /// The last message of each run from one source, since the output was last flushed.
     unconfirmed: Vec<(Source, Receipt)>,
 }
@@ -44,21 +47,31 @@ impl Inbox for Senders {
     fn take(&mut self, timeout: Duration, reception: &mut Reception) -> Result<bool> {
         match self.listener.recv_timeout(timeout) {
             None => return Ok(false),
-            Some(LinkEvent::Message(_, message)) => {
+            Some(LinkEvent::Message(peer, message)) => {
                 reception.write(message.payload)?;
                 match self.unconfirmed.last_mut() {
                     Some((source, receipt)) if source == message.source => {
                         receipt.move_to(&message)
                     }
-                    _ => self.unconfirmed.push((message.source.clone(), message.receipt())),
+                    _ => {
+self.silent.remove(peer);
+self.unconfirmed.push((message.source.clone(), message.receipt()));
+}
                 }
             }
             Some(LinkEvent::Connected(peer)) => {
                 reception.source_came();
                 reception.announce(format_args!("source up: {peer}"))?;
+self.silent.insert(peer);
             }
             Some(LinkEvent::Disconnected(Disconnect { peer, reason, .. })) => {
                 let has_ended = reason == DisconnectReason::Closed;
+                // One that only asked for the wrong queue must not end the wait for the right one.
+                if self.silent.remove(&peer) && !has_ended {
+                    reception.source_was_none();
+                    say(format_args!("{peer} went without delivering anything: {reason}"));
+                    return Ok(true);
+                }
                 reception.source_went(has_ended);
                 reception.announce(match has_ended {
                     true => format!("source ended: {peer}"),

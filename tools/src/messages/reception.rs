@@ -131,6 +131,10 @@ impl Reception {
         self.sources_up += 1;
     }
 
+    pub fn source_was_none(&mut self) {
+        self.sources_up -= 1;
+    }
+
     pub fn source_went(&mut self, has_ended: bool) {
         self.sources_up -= 1;
         self.sources_ended += u64::from(has_ended);

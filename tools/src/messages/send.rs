@@ -7,7 +7,7 @@ use crate::stop::{self, TICK};
 use anyhow::Result;
 use std::process::ExitCode;
 use std::time::Duration;
-use tickwire::{Connection, Disconnect, DisconnectReason, Error, LinkEvent, Queue, Refusal};
+use tickwire::{Connection, Disconnect, DisconnectReason, Error, InDoubt, LinkEvent, Queue, Refusal};
 
 #[derive(Debug, clap::Args)]
 pub struct Send {
@@ -44,13 +44,11 @@ impl Send {
         let sent = delivery.send_all(&mut input).map_err(|error| report::failure(&error));
         drop(input);
         delivery.wait_until_processed();
-        Ok(match sent {
-            Ok(is_all_sent) => report::status(delivery.close()? && is_all_sent),
-            Err(status) => {
-                delivery.abandon();
-                status
-            }
-        })
+        if sent.is_ok() && !delivery.is_refused {
+            return Ok(report::status(delivery.close()? && sent == Ok(true)));
+        }
+        delivery.abandon(&self.queue);
+        Ok(sent.err().unwrap_or(report::status(false)))
     }
 }
 
@@ -62,7 +60,8 @@ struct Delivery {
     sent: Tally,
     progress: Progress,
     in_doubt: u64,
-    /// Whether the listener refused the queue, or went without saying that all was well.
+    is_refused: bool,
+    /// Whether the listener went without saying that all was well.
     is_broken: bool,
 }
 
@@ -74,12 +73,13 @@ impl Delivery {
             sent: Tally::default(),
             progress: Progress::new("sent"),
             in_doubt: 0,
+            is_refused: false,
             is_broken: false,
         })
     }
 
     fn should_stop(&self) -> bool {
-        self.is_broken || stop::is_requested()
+        self.is_refused || self.is_broken || stop::is_requested()
     }
 
     /// False if it had to stop while there was more to send.
@@ -144,7 +144,7 @@ impl Delivery {
                 Some(LinkEvent::Connected(peer)) => say(format_args!("connected to {peer}")),
                 Some(LinkEvent::Refused(peer, queue)) => {
                     say(format_args!("{peer} does not serve the queue {queue}: check its name"));
-                    self.is_broken = true;
+                    self.is_refused = true;
                 }
                 Some(LinkEvent::Disconnected(disconnect)) => {
                     self.link = None;
@@ -156,11 +156,13 @@ impl Delivery {
 
     fn account_for(&mut self, Disconnect { peer, reason, in_doubt }: &Disconnect) {
         say(format_args!("disconnected from {peer}: {reason}"));
-        for doubt in in_doubt {
-            say(format_args!("in doubt: {doubt}"));
-            self.in_doubt += doubt.sequences().end - doubt.sequences().start;
-        }
+        in_doubt.iter().for_each(|doubt| self.note(doubt));
         self.is_broken |= *reason != DisconnectReason::Closed || !in_doubt.is_empty();
+    }
+
+    fn note(&mut self, doubt: &InDoubt) {
+        say(format_args!("in doubt: {doubt}"));
+        self.in_doubt += doubt.sequences().end - doubt.sequences().start;
     }
 
     /// True if every message that was sent was processed.
@@ -175,11 +177,13 @@ impl Delivery {
 
     /// Never closes the connection: the listener must see the sender vanish, rather than take
     /// the stream for whole.
-    fn abandon(mut self) {
+    fn abandon(mut self, name: &str) {
         if let Some((connection, queue)) = self.link.take() {
             // If the connection has just gone, a progress that covers everything is still on record.
             let progress = queue.wait_until_processed(Duration::ZERO).or_else(|_| queue.progress());
-            self.in_doubt = self.sent.messages - progress.map_or(0, |known| known.processed);
+            let accepted = self.sent.messages;
+            let unknown = tickwire::Progress { sent: accepted, accepted, ..Default::default() };
+            InDoubt::of(name, progress.unwrap_or(unknown)).inspect(|doubt| self.note(doubt));
             std::mem::forget((connection, queue));
         }
         self.say_summary();

@@ -1,0 +1,9 @@
+//! The `tickwire` command, run as real processes on test hosts.
+
+mod acceptance;
+mod captures;
+mod connections;
+mod formats;
+mod support;
+mod topics;
+mod usage;
