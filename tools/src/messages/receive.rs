@@ -54,15 +54,15 @@ impl Inbox for Senders {
                         receipt.move_to(&message)
                     }
                     _ => {
-self.silent.remove(peer);
-self.unconfirmed.push((message.source.clone(), message.receipt()));
-}
+                        self.silent.remove(peer);
+                        self.unconfirmed.push((message.source.clone(), message.receipt()));
+                    }
                 }
             }
             Some(LinkEvent::Connected(peer)) => {
                 reception.source_came();
                 reception.announce(format_args!("source up: {peer}"))?;
-self.silent.insert(peer);
+                self.silent.insert(peer);
             }
             Some(LinkEvent::Disconnected(Disconnect { peer, reason, .. })) => {
                 let has_ended = reason == DisconnectReason::Closed;

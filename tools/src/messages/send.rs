@@ -7,7 +7,9 @@ use crate::stop::{self, TICK};
 use anyhow::Result;
 use std::process::ExitCode;
 use std::time::Duration;
-use tickwire::{Connection, Disconnect, DisconnectReason, Error, InDoubt, LinkEvent, Queue, Refusal};
+use tickwire::{
+    Connection, Disconnect, DisconnectReason, Error, InDoubt, LinkEvent, Queue, Refusal,
+};
 
 #[derive(Debug, clap::Args)]
 pub struct Send {

@@ -69,7 +69,11 @@ fn input_that_goes_bad_never_looks_complete() {
     let long_line = [b"good\n".to_vec(), vec![b'x'; MAX_MESSAGE_LEN + 1]].concat();
     let cases = [
         ("framed", [&good, &b"\x09\0\0\0cut"[..]].concat(), "message 2, which starts at byte 8"),
-        ("framed", [&good, &b"\x01\0\0\x01"[..]].concat(), "at byte 8, gives its length as 16777217"),
+        (
+            "framed",
+            [&good, &b"\x01\0\0\x01"[..]].concat(),
+            "at byte 8, gives its length as 16777217",
+        ),
         ("lines", long_line, "line 2 is longer than 16 MiB"),
     ];
     for (format, input, cause) in cases {
@@ -85,7 +89,9 @@ fn the_longest_messages_fit_in_64_mib() {
     let network = Network::pair().unwrap();
     let line = [vec![b'x'; MAX_MESSAGE_LEN], vec![b'\n']].concat();
     let input = [line, numbered_lines(20_000)].concat();
-    for (sending, receiving, via) in [("pub --wait-for 1", "sub", GROUP), ("send", "recv", LISTENER)] {
+    for (sending, receiving, via) in
+        [("pub --wait-for 1", "sub", GROUP), ("send", "recv", LISTENER)]
+    {
         let receiver = Run::start(&network[1], &format!("{receiving} t --via {via}"));
         let mut sender = Run::start(&network[0], &format!("{sending} t --via {via}"));
         (0..4).for_each(|_| sender.feed(&input));

@@ -38,7 +38,8 @@ impl Run {
 
     /// Starts the command with its output going to a pipe, which blocks it until that is read.
     pub fn start_piped(host: &Host, arguments: &str) -> (Self, ChildStdout) {
-        let mut run = Self::start_with(host, arguments, |command| _ = command.stdout(Stdio::piped()));
+        let mut run =
+            Self::start_with(host, arguments, |command| _ = command.stdout(Stdio::piped()));
         let pipe = run.process.stdout.take().unwrap();
         (run, pipe)
     }
@@ -153,6 +154,7 @@ pub fn relay(options: &str, input: &[u8]) -> (Ended, Ended) {
     let network = Network::pair().unwrap();
     let via = format!("--via {GROUP}&{SHORT_TIMEOUT}");
     let subscriber = Run::start(&network[1], &format!("sub t {via} --format framed"));
-    let publisher = Run::start_on(&network[0], &format!("pub t {via} --wait-for 1 {options}"), input);
+    let publisher =
+        Run::start_on(&network[0], &format!("pub t {via} --wait-for 1 {options}"), input);
     (publisher.finish(), subscriber.finish())
 }
