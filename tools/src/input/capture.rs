@@ -24,7 +24,9 @@ enum Layout {
     #[default]
     Unknown,
     Pcap(for<'a> fn(&'a [u8]) -> Parsed<'a, LegacyPcapBlock<'a>>),
-    Pcapng(for<'a> fn(&'a [u8]) -> Parsed<'a, Block<'a>>),
+    Pcapng {
+        is_big_endian: bool,
+    },
 }
 
 #[derive(Debug)]
@@ -80,7 +82,7 @@ impl Capture {
 
     fn parse<'a>(&self, bytes: &'a [u8]) -> Parsed<'a, Record<'a>> {
         match self.layout {
-            Layout::Unknown | Layout::Pcapng(_) if bytes.starts_with(&SECTION_MAGIC) => {
+            Layout::Unknown | Layout::Pcapng { .. } if bytes.starts_with(&SECTION_MAGIC) => {
                 section_header(bytes)
             }
             Layout::Unknown => file_header(bytes),
@@ -88,7 +90,7 @@ impl Capture {
                 let (data, original_len) = (packet.data, packet.origlen);
                 (rest, Record::Packet { interface: 0, data, original_len })
             }),
-            Layout::Pcapng(parse) => parse(bytes).map(|(rest, block)| (rest, record_of(block))),
+            Layout::Pcapng { is_big_endian } => block(bytes, is_big_endian),
         }
     }
 
@@ -152,11 +154,22 @@ fn file_header(bytes: &[u8]) -> Parsed<'_, Record<'_>> {
 
 fn section_header(bytes: &[u8]) -> Parsed<'_, Record<'_>> {
     let (rest, header) = pcap_parser::parse_sectionheaderblock(bytes)?;
-    let layout = Layout::Pcapng(match header.big_endian() {
-        true => pcap_parser::parse_block_be,
-        false => pcap_parser::parse_block_le,
-    });
-    Ok((rest, Record::Header(layout, None)))
+    Ok((rest, Record::Header(Layout::Pcapng { is_big_endian: header.big_endian() }, None)))
+}
+
+fn block(bytes: &[u8], is_big_endian: bool) -> Parsed<'_, Record<'_>> {
+    let (parsed, word): (_, fn([u8; 4]) -> u32) = match is_big_endian {
+        true => (pcap_parser::parse_block_be(bytes), u32::from_be_bytes),
+        false => (pcap_parser::parse_block_le(bytes), u32::from_le_bytes),
+    };
+    let len = bytes.as_chunks().0.get(1).map(|&len| word(len) as usize);
+    match parsed {
+        // The parser also asks for more when a length inside a whole block overruns the block.
+        Err(Err::Incomplete(_)) if len.is_some_and(|len| len <= bytes.len()) => {
+            Err(Err::Error(PcapError::UnexpectedEof))
+        }
+        parsed => parsed.map(|(rest, block)| (rest, record_of(block))),
+    }
 }
 
 fn record_of(block: Block<'_>) -> Record<'_> {

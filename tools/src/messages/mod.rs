@@ -15,8 +15,6 @@ use crate::report::say;
 use std::time::Duration;
 use tickwire::{Address, Channel};
 
-const DEFAULT_CHANNEL: &str = "shm://default";
-
 /// `channel` with the option `key` set to `value`, in place of any value that it had.
 fn with_option(channel: &str, key: &str, value: &str) -> String {
     let (place, query) = channel.trim().split_once('?').unwrap_or((channel.trim(), ""));

@@ -1,6 +1,6 @@
 //! `tickwire pub`.
 
-use super::{DEFAULT_CHANNEL, say_unsent_input};
+use super::say_unsent_input;
 use crate::input::{Input, InputArgs, Next};
 use crate::report::{self, Progress, Tally, counted, say};
 use crate::stop::{self, TICK};
@@ -8,7 +8,7 @@ use anyhow::Result;
 use std::collections::HashMap;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
-use tickwire::{Error, Notice, Publisher, Quorum, SubscriberStatus, Topic};
+use tickwire::{DEFAULT_CHANNEL, Error, Notice, Publisher, Quorum, SubscriberStatus, Topic};
 
 /// A subscriber is named once it has held the publisher up this long, and then at each reminder.
 const HOLD_UP: Duration = Duration::from_secs(1);

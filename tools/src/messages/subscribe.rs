@@ -1,13 +1,13 @@
 //! `tickwire sub`.
 
 use super::reception::{Inbox, Reception, ReceptionArgs};
-use super::{DEFAULT_CHANNEL, with_dial_timeout, with_option};
+use super::{with_dial_timeout, with_option};
 use crate::report::say;
 use crate::stop;
 use anyhow::Result;
 use std::process::ExitCode;
 use std::time::Duration;
-use tickwire::{Event, Notice, Subscriber};
+use tickwire::{DEFAULT_CHANNEL, Event, Notice, Subscriber};
 
 #[derive(Debug, clap::Args)]
 pub struct Subscribe {

@@ -124,9 +124,13 @@ fn a_capture_cut_off_in_its_last_record_delivers_the_rest() {
 #[test]
 fn a_damaged_length_is_not_taken_for_a_cut() {
     require_hosts!();
-    let mut file = pcap(u32::to_le_bytes, RAW, 9000, &[ipv4(b"one"), ipv4(b"two"), ipv4(b"end")]);
-    file[71 + 11] = 0x7f;
-    let (publisher, subscriber) = relay("--format pcap", &file);
-    publisher.expect(1, "the record at byte 71, after 1 packet, is damaged");
-    assert_eq!(subscriber.expect(3, "source vanished").output, framed(&[b"one"]));
+    let packets = [ipv4(b"one"), ipv4(b"two"), ipv4(b"end")];
+    let old = pcap(u32::to_le_bytes, RAW, 9000, &packets);
+    let new = pcapng(u32::to_le_bytes, &packets.map(|packet| (RAW, packet)));
+    for (mut file, record, length_byte) in [(old, 71, 11), (new, 132, 21)] {
+        file[record + length_byte] = 0x7f;
+        let (publisher, subscriber) = relay("--format pcap", &file);
+        publisher.expect(1, &format!("the record at byte {record}, after 1 packet, is damaged"));
+        assert_eq!(subscriber.expect(3, "source vanished").output, framed(&[b"one"]));
+    }
 }

@@ -1,6 +1,9 @@
 //! Lines and frames, repeats and rates, and the limits on a message.
 
 use crate::support::{GROUP, LISTENER, Run, framed, numbered_lines, relay};
+use rustix::pty::{self, OpenptFlags};
+use std::fs::File;
+use std::io::{BufRead, BufReader};
 use std::time::{Duration, Instant};
 use tickwire::MAX_MESSAGE_LEN;
 use tickwire_hosts::{Network, require_hosts};
@@ -60,6 +63,21 @@ fn messages_that_lines_cannot_keep_apart_are_pointed_out() {
     let send = format!("send q --via {LISTENER} --format framed");
     let _sender = Run::start_on(&network[0], &send, &framed(&[b"a\nb", b"c"]));
     assert_eq!(receiver.finish().expect(0, "1 message held a newline").output, b"a\nb\nc\n");
+}
+
+#[test]
+fn a_terminal_is_shown_control_characters_as_text() {
+    require_hosts!();
+    let network = Network::pair().unwrap();
+    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+    let screen = pty::openpt(flags).unwrap();
+    pty::unlockpt(&screen).unwrap();
+    let _receiver = Run::start_with(&network[1], &format!("recv q --via {LISTENER}"), |command| {
+        command.stdout(pty::ioctl_tiocgptpeer(&screen, flags).unwrap());
+    });
+    let _sender = Run::start_on(&network[0], &format!("send q --via {LISTENER}"), b"\x1b[2Jhi\n");
+    let shown = BufReader::new(File::from(screen)).lines().next().unwrap().unwrap();
+    assert_eq!(shown, "\\u{1b}[2Jhi");
 }
 
 #[test]

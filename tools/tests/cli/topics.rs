@@ -47,13 +47,12 @@ fn a_blocked_subscriber_is_named_and_outlasts_every_timeout() {
     require_hosts!();
     let network = Network::pair().unwrap();
     let via = format!("--via {GROUP}&{SHORT_TIMEOUT}&close-timeout=10ms");
-    // The shorter input fits the publisher's buffers, so that it is held up while closing.
-    for input in [numbered_lines(FLOOD), numbered_lines(FLOOD / 5)] {
+    // The buffers on the way take all of three long lines, so those hold it up while it closes.
+    let long_lines = [vec![b'x'; 12 << 20], vec![b'\n']].concat().repeat(3);
+    for input in [numbered_lines(FLOOD), long_lines] {
         let (subscriber, mut pipe) = Run::start_piped(&network[1], &format!("sub t {via}"));
         let publisher = Run::start_on(&network[0], &format!("pub t {via} --wait-for 1"), &input);
-        if input.len() == FLOOD * LINE_LEN {
-            publisher.wait_for_log("held up by subscriber 10.0.0.2:");
-        }
+        publisher.wait_for_log("held up by subscriber 10.0.0.2:");
         std::thread::sleep(Duration::from_secs(1));
         let mut output = Vec::new();
         pipe.read_to_end(&mut output).unwrap();
