@@ -78,6 +78,9 @@ impl Lines {
         );
         let len = match newline {
             Some(at) => at + 1,
+            None if is_at_end && self.count == 0 && text.contains(&b'\r') => {
+                bail!("its lines end in CR alone: convert them to LF, or use --format framed")
+            }
             None if is_at_end && !line.is_empty() => bytes.len(),
             None => {
                 self.searched = bytes.len();

@@ -37,6 +37,7 @@ fn an_unreadable_input_fails_before_anything_is_announced() {
         ("--format pcap", b"", "too short to be a pcap"),
         ("--format pcap", b"this is text, and no capture at all", "not a pcap or pcapng capture"),
         ("--format framed", b"text", "little-endian"),
+        ("--format lines", b"one\rtwo\r", "CR alone"),
         ("--format lines", b"\xff\xfea\0\n\0", "UTF-16"),
     ] {
         let publish = format!("pub bad --via {LOCAL} --wait-for 1 {options}");
