@@ -62,7 +62,7 @@ impl Testbed {
         transport: &impl Transport,
     ) -> Result<Stage<'a>> {
         let ends = plan.workload.receivers() + 1;
-        let (hosts, network) = self.connect(plan, transport.reach(), ends)?;
+        let (hosts, network) = self.connect(plan, transport, ends)?;
         let threads = ends * transport.threads_per_end();
         let cores_suffice = threads <= self.cores.len();
         let idle = plan.idle.unwrap_or(if cores_suffice { Idle::Spin } else { Idle::Block });
@@ -87,13 +87,19 @@ impl Testbed {
         Ok(Stage { plan, network, cores, salt: fastrand::u32(..), setting })
     }
 
-    fn connect(&self, plan: &Plan, reach: Reach, ends: usize) -> Result<(Hosts, Option<Network>)> {
-        if reach == Reach::Memory {
+    fn connect(
+        &self,
+        plan: &Plan,
+        transport: &impl Transport,
+        ends: usize,
+    ) -> Result<(Hosts, Option<Network>)> {
+        if transport.reach() == Reach::Memory {
             ensure!(plan.loss == 0.0, "--loss needs a network, and shared memory has none");
             return Ok((Hosts::SharedMemory, None));
         }
         if let Some(refusal) = &self.refusal {
-            ensure!(plan.loss == 0.0, "--loss needs test hosts: {refusal}");
+            let can_lose = transport.can_inject_loss();
+            ensure!(plan.loss == 0.0 || can_lose, "--loss needs test hosts: {refusal}");
             ensure!(plan.offload != Some(false), "--offload off needs test hosts: {refusal}");
             return Ok((Hosts::Loopback, None));
         }
@@ -139,6 +145,7 @@ impl Stage<'_> {
             interface: if self.network.is_some() { "eth0" } else { "lo" },
             address: self.address(place),
             ttl: self.network.is_some().into(),
+            own_loss: if self.network.is_some() { 0.0 } else { self.plan.loss },
             idle: self.setting.idle,
             spare_cores: cores.map(|(_, spare)| spare.to_vec()).unwrap_or_default(),
         })?;

@@ -32,6 +32,11 @@ pub trait Transport: Sync {
         true
     }
 
+    /// Whether it honours [`Seat::own_loss`]. If not, a run with loss needs test hosts.
+    fn can_inject_loss(&self) -> bool {
+        false
+    }
+
     /// The busy threads behind each end, counting the one that calls it.
     fn threads_per_end(&self) -> usize {
         1
@@ -110,6 +115,8 @@ pub struct Seat<'a> {
     pub address: Ipv4Addr,
     /// The multicast TTL to set. It is 0 on `lo`, so that nothing leaves the machine.
     pub ttl: u32,
+    /// The fraction of arriving datagrams that the end must drop itself, for lack of a test host.
+    pub own_loss: f64,
     /// How threads idle in this run.
     pub idle: Idle,
     /// Cores for the transport's own threads. Empty if this run does not pin.

@@ -30,7 +30,7 @@ struct Usage(anyhow::Error);
 pub fn run(args: &Args) -> Result<ExitCode> {
     let testbed = Testbed::detect();
     if let Some(refusal) = testbed.refusal() {
-        eprintln!("note: using lo with TTL 0, where loss and offload cannot be set: {refusal}");
+        eprintln!("note: using lo with TTL 0: {refusal}");
     }
     match args.run_on(&testbed, &mut io::stdout()) {
         Ok(runs) if runs.iter().any(Report::broke_promise) => Ok(LOST.into()),
@@ -39,8 +39,14 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             eprintln!("error: {error:#}");
             Ok(WRONG_USAGE.into())
         }
+        // As in `tickwire bench | head`.
+        Err(error) if error.downcast_ref().is_some_and(is_hang_up) => Ok(ExitCode::SUCCESS),
         Err(error) => Err(error),
     }
+}
+
+fn is_hang_up(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::BrokenPipe
 }
 
 impl Args {

@@ -10,7 +10,7 @@ use super::entrant::Protocol::{self, Rmm, Rum, Shm, Udp};
 use super::{Args, Usage, print_json};
 use crate::{Contender, Plan, Report, Testbed, Workload};
 
-const RUN_TIME: Duration = Duration::from_millis(900);
+const RUN_TIME: Duration = Duration::from_secs(1);
 const DEFAULT_LOSS: f64 = 0.01;
 const RATE: u64 = 10_000;
 
@@ -46,28 +46,26 @@ fn itinerary(args: &Args, has_hosts: bool) -> Result<Vec<Stop>> {
     ensure!(args.against.is_empty(), "--against needs a workload: latency, throughput or fanout");
     ensure!(args.offload.is_none(), "the tour sets --offload itself; use it with a workload");
     let has_link = has_hosts && args.transport != Some(Shm);
-    let loss = args.loss.unwrap_or(if has_link { DEFAULT_LOSS } else { 0.0 });
+    let can_lose = has_link || matches!(args.transport, None | Some(Rmm | Rum));
+    let loss = args.loss.unwrap_or(if can_lose { DEFAULT_LOSS } else { 0.0 });
     let plan = |workload, loss, offload| {
         let duration = args.duration.unwrap_or(RUN_TIME);
         Plan { duration, loss, offload, ..args.plan(workload) }
     };
     let fanout = Workload::Fanout { receivers: 4, rate: RATE };
-    // The last of each row says whether it differs from an earlier row only by its link.
+    // The last of each row says whether the stop is possible, and would not just repeat another.
     let stops: [(Plan, &[Protocol], bool); 6] = [
-        (plan(Workload::PingPong, 0.0, None), &[Rmm, Rum, Udp, Shm], false),
-        (plan(Workload::OpenLoop { rate: RATE }, 0.0, None), &[Rmm, Udp], false),
-        (plan(Workload::Throughput, 0.0, None), &[Rmm, Rum, Udp, Shm], false),
-        (plan(Workload::Throughput, 0.0, Some(true)), &[Rmm, Rum, Udp], true),
-        (plan(Workload::PingPong, loss, None), &[Rmm, Rum], true),
-        (plan(fanout, loss, None), &[Rmm], false),
+        (plan(Workload::PingPong, 0.0, None), &[Rmm, Rum, Udp, Shm], true),
+        (plan(Workload::OpenLoop { rate: RATE }, 0.0, None), &[Rmm, Udp], true),
+        (plan(Workload::Throughput, 0.0, None), &[Rmm, Rum, Udp, Shm], true),
+        (plan(Workload::Throughput, 0.0, Some(true)), &[Rmm, Rum, Udp], has_link),
+        (plan(Workload::PingPong, loss, None), &[Rmm, Rum], loss > 0.0),
+        (plan(fanout, loss, None), &[Rmm], true),
     ];
 
     let entrant = args.entrant();
     let mut itinerary = Vec::new();
-    for (plan, protocols, needs_link) in stops {
-        if needs_link && !has_link {
-            continue;
-        }
+    for (plan, protocols, _) in stops.into_iter().filter(|(.., is_wanted)| *is_wanted) {
         plan.check()?;
         let entrants = match args.transport {
             Some(_) => vec![entrant.clone()],

@@ -120,6 +120,7 @@ fn senseless_options_are_refused_by_name() {
         ("latency --transport shm --loss 1%", "need a network"),
         ("latency --transport rum --idle-groups 2", "only to rmm"),
         ("latency --transport udp --against tcp", "\"tcp\" is no value"),
+        ("latency --option mtuu=1280", "nearest known one is mtu"),
         ("--against udp", "needs a workload"),
     ] {
         let error = print_on(&hosts(), line).unwrap_err();

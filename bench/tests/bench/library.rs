@@ -27,6 +27,32 @@ fn every_workload_delivers_everything_through_both_apis_despite_loss() {
 }
 
 #[test]
+fn shared_memory_runs_every_workload_without_a_link() {
+    require_hosts!();
+    for api in ["inline", "background"] {
+        for workload in ["latency", "latency --rate 2000", "throughput", "fanout --rate 2000"] {
+            let run = json(&format!("{workload} --transport shm --api {api}"));
+            assert_complete(&run);
+            assert_eq!((&run["hosts"], &run["io"]), (&"shared_memory".into(), &"shm".into()));
+        }
+    }
+}
+
+#[test]
+fn the_tour_visits_every_transport_and_ends_with_a_lossy_fan_out() {
+    require_hosts!();
+    let tour = json("");
+    let runs = tour["runs"].as_array().unwrap();
+    for transport in ["rmm", "rum", "shm", "udp"] {
+        assert!(runs.iter().any(|run| run["transport"] == transport), "{transport}");
+    }
+    runs.iter().filter(|run| run["reliable"] == true).for_each(assert_complete);
+    let last = runs.last().unwrap();
+    assert_eq!((&last["workload"], &last["loss"]), (&"fanout".into(), &0.01.into()));
+    assert_eq!(tour["latency_ns"]["kind"], "round_trip");
+}
+
+#[test]
 fn the_smallest_and_very_large_messages_cross() {
     require_hosts!();
     for size in [8, 1 << 20] {
@@ -58,11 +84,14 @@ fn the_report_names_the_back_end_and_every_departure_from_the_defaults() {
 }
 
 #[test]
-fn the_library_runs_on_lo_too() {
+fn on_lo_the_library_injects_the_loss_itself() {
     require_hosts!();
     Host::isolated().unwrap().run(|| {
         for line in ["latency", "fanout --rate 500", "throughput --transport rum"] {
             assert_complete(&json_on(&Testbed::loopback(), line));
         }
+        let lossy = json_on(&Testbed::loopback(), "fanout --rate 2000 --size 1400 --loss 10%");
+        assert_complete(&lossy);
+        assert!(number(&lossy["sender"]["repairs_per_lost_frame"]) > 0.3, "{lossy}");
     });
 }

@@ -24,6 +24,8 @@ pub struct Topics {
     subscriber: Option<Subscriber>,
     publisher: Option<Publisher>,
     silent: Vec<Subscriber>,
+    /// Shared memory needs the loop only to sleep.
+    has_link: bool,
     event_loop: EventLoop,
     role: Role,
 }
@@ -37,7 +39,23 @@ impl Topics {
         let silent = channels.silent.iter().map(subscribe).collect::<Result<_, _>>()?;
         let subscriber = channels.inbound.as_ref().map(subscribe).transpose()?;
         let publisher = channels.outbound.as_ref().map(publish).transpose()?;
-        Ok(Self { publisher, subscriber, silent, event_loop, role: seat.role })
+        let has_link = channels.has_link;
+        Ok(Self { publisher, subscriber, silent, has_link, event_loop, role: seat.role })
+    }
+
+    #[inline]
+    fn turn(&mut self, wait: Duration) {
+        let turn = |endpoints: &mut [&mut dyn Endpoint]| turn(&self.event_loop, endpoints, wait);
+        match (&mut self.publisher, &mut self.subscriber, &mut self.silent[..]) {
+            (Some(publisher), Some(subscriber), []) => turn(&mut [publisher, subscriber]),
+            (Some(publisher), None, []) => turn(&mut [publisher]),
+            (None, Some(subscriber), []) => turn(&mut [subscriber]),
+            (publisher, subscriber, silent) => {
+                let subscribers = silent.iter_mut().chain(subscriber).map(|each| each as _);
+                let publisher = publisher.iter_mut().map(|each| each as &mut dyn Endpoint);
+                turn(&mut publisher.chain(subscribers).collect::<Vec<_>>());
+            }
+        }
     }
 }
 
@@ -55,16 +73,8 @@ impl End for Topics {
 
     #[inline]
     fn poll(&mut self, wait: Duration, mut on_message: impl FnMut(&[u8])) -> Result<()> {
-        let turn = |endpoints: &mut [&mut dyn Endpoint]| turn(&self.event_loop, endpoints, wait);
-        match (&mut self.publisher, &mut self.subscriber, &mut self.silent[..]) {
-            (Some(publisher), Some(subscriber), []) => turn(&mut [publisher, subscriber]),
-            (Some(publisher), None, []) => turn(&mut [publisher]),
-            (None, Some(subscriber), []) => turn(&mut [subscriber]),
-            (publisher, subscriber, silent) => {
-                let subscribers = silent.iter_mut().chain(subscriber).map(|each| each as _);
-                let publisher = publisher.iter_mut().map(|each| each as &mut dyn Endpoint);
-                turn(&mut publisher.chain(subscribers).collect::<Vec<_>>());
-            }
+        if self.has_link || !wait.is_zero() {
+            self.turn(wait);
         }
         let Some(subscriber) = &mut self.subscriber else { return Ok(()) };
         while let Some(event) = subscriber.try_recv() {

@@ -68,20 +68,21 @@ impl Tickwire {
             unicast: SocketAddrV4::new(Ipv4Addr::LOCALHOST, 5001),
             name: NAME.to_owned(),
         };
-        Ok(self.channel(&route, "lo", 0).parse()?)
+        Ok(self.channel(&route, "lo", 0, 0.0).parse()?)
     }
 
-    fn channel(&self, route: &Route, interface: &str, ttl: u32) -> String {
+    fn channel(&self, route: &Route, interface: &str, ttl: u32, loss: f64) -> String {
         let location = match self.scheme {
             Scheme::Rmm => format!("rmm://{}?iface={interface}&ttl={ttl}&", route.group),
             Scheme::Rum => format!("rum://{}?", route.unicast),
             Scheme::Shm => format!("shm://{}?", route.name),
         };
-        (location + &self.options.join("&")).trim_end_matches(['?', '&']).to_owned()
+        let loss = if loss > 0.0 { format!("loss={}%&", loss * 100.0) } else { String::new() };
+        (location + &loss + &self.options.join("&")).trim_end_matches(['?', '&']).to_owned()
     }
 
     fn topics(&self, seat: &Seat) -> TopicChannels {
-        let channel = |route: &Route| self.channel(route, seat.interface, seat.ttl);
+        let channel = |route: &Route| self.channel(route, seat.interface, seat.ttl, seat.own_loss);
         let silent = |index: u16| {
             let [high, low] = index.to_be_bytes();
             let group = SocketAddrV4::new([239, 254, high, low].into(), seat.back.group.port());
@@ -91,6 +92,7 @@ impl Tickwire {
             outbound: seat.outbound().map(channel),
             inbound: seat.inbound().map(channel),
             silent: (1..=self.idle_groups).map(silent).collect(),
+            has_link: self.reach() == Reach::Network,
         }
     }
 }
@@ -118,6 +120,10 @@ impl Transport for Tickwire {
         !self.sample_channel().is_ok_and(|channel| !channel.settings.reliable)
     }
 
+    fn can_inject_loss(&self) -> bool {
+        true
+    }
+
     fn threads_per_end(&self) -> usize {
         if self.api == Api::Background { 2 } else { 1 }
     }
@@ -128,7 +134,7 @@ impl Transport for Tickwire {
         let is_fanout = matches!(seat.plan.workload, Workload::Fanout { .. });
         let listens = (seat.role == Role::Sender) == is_fanout;
         let listener = if is_fanout { &seat.back } else { &seat.forward };
-        let link = self.channel(listener, seat.interface, seat.ttl);
+        let link = self.channel(listener, seat.interface, seat.ttl, seat.own_loss);
         Ok(match (self.api, self.scheme) {
             (Api::Inline, Scheme::Rum) if listens => InlineListener(inline::listen(seat, &link)?),
             (Api::Inline, Scheme::Rum) => InlineConnection(inline::dial(seat, &link)?),
@@ -193,6 +199,7 @@ struct TopicChannels {
     outbound: Option<String>,
     inbound: Option<String>,
     silent: Vec<String>,
+    has_link: bool,
 }
 
 /// A queue to each peer, all of which get every message.
