@@ -127,9 +127,9 @@ impl Table<'_> {
 
     fn loss(&self) -> Vec<Row> {
         let lossy = |workload| Plan { loss: LOSS, ..self.plan(workload) };
-        // Each loss stalls Aeron's ping-pong for 100 ms, and a p99 needs a hundred samples.
-        let ping_pong =
-            Plan { duration: self.duration.max(Duration::from_secs(1)), ..lossy(PingPong) };
+        // A p99 needs many losses, and each stalls Aeron's ping-pong for 100 ms.
+        let duration = self.duration.max(Duration::from_secs(1));
+        let long = |workload| Plan { duration, ..lossy(workload) };
         let mut rows = Vec::new();
         for (name, scheme, aeron) in NETWORKS {
             let row = |what: &str, plan| {
@@ -137,8 +137,8 @@ impl Table<'_> {
             };
             rows.extend([
                 row("stream", lossy(Throughput)).wants(Rate, AtLeast(3.0)),
-                row("100k", lossy(OpenLoop { rate: 100_000 })).wants(P99, AtMost(0.5)),
-                row("pingpong", ping_pong.clone()).wants(P99, BelowMicros(500.0)),
+                row("100k", long(OpenLoop { rate: 100_000 })).wants(P99, AtMost(0.5)),
+                row("pingpong", long(PingPong)).wants(P99, BelowMicros(500.0)),
             ]);
         }
         rows

@@ -11,6 +11,8 @@ use rusteron_media_driver::{
 };
 use tickwire_bench::{End, Reach, Role, Route, Seat, Transport, Workload};
 
+use super::rest::let_the_writer_get_ahead;
+
 const TUNING: &str = include_str!("../../aeron.properties");
 const STREAM: i32 = 1;
 /// More than one turn of the driver can bring.
@@ -87,6 +89,7 @@ impl Transport for Aeron {
             medium: *self,
             // On IPC the driver only moves the publisher's limit, which a ping-pong never nears.
             drives_each_turn: *self != Self::Ipc || seat.plan.workload != Workload::PingPong,
+            rests: *self == Self::Ipc && seat.plan.workload == Workload::Throughput,
             turns: 0,
         })
     }
@@ -160,6 +163,7 @@ pub struct AeronEnd {
     agents: Agents,
     medium: Aeron,
     drives_each_turn: bool,
+    rests: bool,
     turns: u32,
 }
 
@@ -188,7 +192,10 @@ impl End for AeronEnd {
             self.agents.drive()?;
         }
         if let Some(subscription) = &self.subscription {
-            subscription.poll_fn(|message, _| on_message(message), FRAGMENT_LIMIT)?;
+            let read = subscription.poll_fn(|message, _| on_message(message), FRAGMENT_LIMIT)?;
+            if self.rests && (read as usize) < FRAGMENT_LIMIT {
+                let_the_writer_get_ahead();
+            }
         }
         Ok(())
     }

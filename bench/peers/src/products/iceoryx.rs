@@ -7,6 +7,8 @@ use iceoryx2::port::{publisher::Publisher, subscriber::Subscriber};
 use iceoryx2::prelude::*;
 use tickwire_bench::{End, Reach, Route, Seat, Transport, Workload};
 
+use super::rest::let_the_writer_get_ahead;
+
 /// iceoryx2, with overflow off so that it loses nothing.
 #[derive(Clone, Copy, Debug)]
 pub struct Iceoryx;
@@ -52,6 +54,7 @@ impl Transport for Iceoryx {
             publisher: seat.outbound().map(publish).transpose()?,
             subscriber: seat.inbound().map(subscribe).transpose()?,
             messages_per_turn: depth / 2,
+            rests: seat.plan.workload == Workload::Throughput,
             _node: node,
         })
     }
@@ -63,6 +66,7 @@ pub struct IceoryxEnd {
     subscriber: Option<Subscriber<ipc::Service, [u8], ()>>,
     /// One in a ping-pong, so that no look at an empty queue delays the reply.
     messages_per_turn: usize,
+    rests: bool,
     _node: Node<ipc::Service>,
 }
 
@@ -83,7 +87,12 @@ impl End for IceoryxEnd {
     fn poll(&mut self, _wait: Duration, mut on_message: impl FnMut(&[u8])) -> Result<()> {
         let Some(subscriber) = &self.subscriber else { return Ok(()) };
         for _ in 0..self.messages_per_turn {
-            let Some(sample) = subscriber.receive()? else { break };
+            let Some(sample) = subscriber.receive()? else {
+                if self.rests {
+                    let_the_writer_get_ahead();
+                }
+                break;
+            };
             on_message(&sample);
         }
         Ok(())

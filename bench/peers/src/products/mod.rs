@@ -2,6 +2,7 @@
 
 mod aeron;
 mod iceoryx;
+mod rest;
 mod zeromq;
 
 pub use aeron::Aeron;
