@@ -85,7 +85,7 @@ fn prefix() -> String {
 pub(crate) enum Kind {
     /// A publisher's messages.
     Ring,
-    /// A subscriber's patterns, one to a line.
+    /// A subscriber's patterns.
     Patterns,
     /// The doorbell of either.
     Bell,

@@ -2,14 +2,15 @@
 
 use std::io;
 
-use tickwire_protocol::{Labels, Message, Source, SourceInfo};
+use tickwire_protocol::{Labels, Loss, Message, Source, SourceInfo, Start};
 use tickwire_ring::broadcast::{Reader, Ring, Status};
 
+use crate::introduction::Offer;
 use crate::member::Member;
 use crate::message;
 
 /// How many unwanted messages one poll passes over, so that a flood of them cannot keep it from
-/// returning. It is more than a ring of the default size holds.
+/// returning. A ring of the default size holds no more.
 const MAX_SKIPPED: usize = 1 << 16;
 
 /// The kinds of event that a feed can have next.
@@ -17,6 +18,7 @@ const MAX_SKIPPED: usize = 1 << 16;
 pub(crate) enum Next {
     Up,
     Message,
+    Lost,
     Ended,
     Vanished,
 }
@@ -26,6 +28,9 @@ pub(crate) struct Feed {
     pub(crate) publisher: u64,
     pub(crate) source: Source,
     pub(crate) reader: Reader,
+    /// The first message that has been neither delivered, passed over nor reported lost.
+    pub(crate) expected: u64,
+    pub(crate) lost: u64,
     pub(crate) is_announced: bool,
     publisher_is_dead: bool,
     sequence_at_last_patrol: Option<u64>,
@@ -33,12 +38,25 @@ pub(crate) struct Feed {
 
 impl Feed {
     /// Starts reading a publisher's ring, if `member` is enrolled in it.
-    pub(crate) fn attach(member: &Member, publisher: u64, ring: Ring) -> io::Result<Option<Self>> {
-        let info = message::source_of(&ring)?;
-        Ok(Reader::attach(ring, member.id).map(|reader| Self {
+    pub(crate) fn attach(
+        member: &Member,
+        publisher: u64,
+        ring: Ring,
+        start: Start,
+    ) -> io::Result<Option<Self>> {
+        let info = Offer::read(&ring)?.source;
+        let Some(reader) = Reader::attach(ring, member.id) else { return Ok(None) };
+        let first_sequence = match start {
+            Start::Live | Start::Oldest => reader.next_sequence(),
+            Start::Mark => reader.ring().mark(),
+            Start::Sequence(sequence) => sequence.max(info.first_sequence),
+        };
+        Ok(Some(Self {
             publisher,
-            source: Source::new(SourceInfo { first_sequence: reader.next_sequence(), ..info }),
+            source: Source::new(SourceInfo { first_sequence, ..info }),
             reader,
+            expected: first_sequence,
+            lost: 0,
             is_announced: false,
             publisher_is_dead: false,
             sequence_at_last_patrol: None,
@@ -52,11 +70,16 @@ impl Feed {
             return Some(Next::Up);
         }
         for _ in 0..MAX_SKIPPED {
-            match self.reader.poll(|| member.wake(self.publisher)) {
+            let status = self.reader.poll(|| member.wake(self.publisher));
+            let sequence = self.reader.next_sequence();
+            match status {
+                _ if sequence > self.expected => return Some(Next::Lost),
+                Status::Ready if sequence < self.expected => _ = self.reader.take(),
                 Status::Ready if labels.is_none_or(|labels| labels.selects(self.next_label())) => {
                     return Some(Next::Message);
                 }
-                Status::Ready => drop(self.reader.take()),
+                Status::Ready => _ = self.take_message(),
+                Status::Overrun => {}
                 Status::Ended => return Some(Next::Ended),
                 // Its death was seen before this poll, so the ring holds nothing more.
                 Status::Empty => return self.publisher_is_dead.then_some(Next::Vanished),
@@ -72,8 +95,16 @@ impl Feed {
     #[inline]
     pub(crate) fn take_message(&mut self) -> Message<'_> {
         let record = self.reader.take();
+        self.expected = record.sequence + 1;
         let (label, payload) = message::decode(record.tag, record.bytes);
         Message { payload, sequence: record.sequence, label, source: &self.source }
+    }
+
+    pub(crate) fn take_loss(&mut self) -> Loss {
+        let sequences = self.expected..self.reader.next_sequence();
+        self.expected = sequences.end;
+        self.lost += sequences.end - sequences.start;
+        Loss { source: self.source.clone(), sequences }
     }
 
     /// Asks the kernel whether the publisher lives, unless a message has come since last time.

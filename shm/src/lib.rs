@@ -12,6 +12,8 @@
 
 mod directory;
 mod feed;
+mod introduction;
+mod lag;
 mod member;
 mod message;
 mod period;
@@ -19,5 +21,5 @@ mod publisher;
 mod subscriber;
 
 pub use directory::Location;
-pub use publisher::{DEFAULT_RING_SIZE, Publisher};
+pub use publisher::{DEFAULT_RING_SIZE, Publisher, RingOptions};
 pub use subscriber::Subscriber;

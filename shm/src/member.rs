@@ -7,7 +7,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use tickwire_ring::Doorbell;
-use tickwire_ring::broadcast::{MAX_READERS, Ring};
+use tickwire_ring::broadcast::{MAX_READERS, Ring, Terms};
 
 use crate::directory::{Directory, Kind, Location, Visit};
 
@@ -47,13 +47,19 @@ impl Member {
     }
 
     /// Enrols a subscriber in the ring of `topic`, in the place of a dead one if it is full.
-    pub(crate) fn enrol(&self, subscriber: u64, ring: &Ring, topic: &str) -> io::Result<()> {
+    pub(crate) fn enrol(
+        &self,
+        subscriber: u64,
+        ring: &Ring,
+        terms: Terms,
+        topic: &str,
+    ) -> io::Result<()> {
         let replace_dead = || {
             let dead = ring.readers().find(|&id| !self.directory.is_alive(id));
             dead.inspect(|&id| ring.remove_reader(id));
-            ring.enrol(subscriber)
+            ring.enrol(subscriber, terms)
         };
-        if ring.enrol(subscriber) || replace_dead() {
+        if ring.enrol(subscriber, terms) || replace_dead() {
             return Ok(());
         }
         let message = format!(

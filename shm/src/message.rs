@@ -1,9 +1,4 @@
-//! How a source's name and its messages are written into a ring.
-
-use std::io;
-
-use tickwire_protocol::{SourceInfo, check_name};
-use tickwire_ring::broadcast::Ring;
+//! How a message and its label are written into a record.
 
 /// The tag of a record that is the message and nothing else.
 const PLAIN: u8 = 0;
@@ -32,25 +27,4 @@ pub(crate) fn decode(tag: u8, record: &[u8]) -> (Option<u64>, &[u8]) {
         Some((label, payload)) if tag == LABELLED => (Some(u64::from_le_bytes(*label)), payload),
         _ => (None, record),
     }
-}
-
-/// A ring's description: the session, then the topic.
-pub(crate) fn describe(session: u64, topic: &str) -> Vec<u8> {
-    [&session.to_le_bytes(), topic.as_bytes()].concat()
-}
-
-/// The source that a ring describes, from its first message.
-pub(crate) fn source_of(ring: &Ring) -> io::Result<SourceInfo> {
-    let description = ring.description();
-    let (session, topic) = description.split_first_chunk().unwrap_or((&[0; 8], &[]));
-    let name = String::from_utf8_lossy(topic).into_owned();
-    check_name(&name).map_err(|cause| io::Error::new(io::ErrorKind::InvalidData, cause))?;
-    Ok(SourceInfo {
-        name,
-        session: u64::from_le_bytes(*session),
-        stream: 0,
-        address: None,
-        first_sequence: 0,
-        failover_group: None,
-    })
 }

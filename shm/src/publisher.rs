@@ -3,16 +3,18 @@
 use std::collections::HashMap;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::Ordering::Release;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use tickwire_protocol::{
-    Counters, MAX_MESSAGE_LEN, Pattern, Quorum, Refusal, SubscriberStatus, Unconfirmed, check_name,
+    Counters, MAX_MESSAGE_LEN, Quorum, Refusal, Settings, SubscriberStatus, Unconfirmed, check_name,
 };
 use tickwire_ring::Doorbell;
-use tickwire_ring::broadcast::{Progress, Writer};
+use tickwire_ring::broadcast::{CAPACITIES, Plan, Progress, Terms, Writer};
 
 use crate::directory::{Kind, Location};
+use crate::introduction::{Interest, Offer};
+use crate::lag::Lag;
 use crate::member::Member;
 use crate::message;
 use crate::period::Period;
@@ -27,7 +29,39 @@ const LONGEST_SLEEP: Duration = Duration::from_millis(20);
 /// How many subscribers that died are remembered for the closing report.
 const MAX_DEAD: usize = 256;
 
-/// The source of one topic. It never overwrites what a live subscriber has yet to read.
+/// The size and numbering of a publisher's ring.
+#[derive(Clone, Copy, Debug)]
+pub struct RingOptions {
+    /// The least size in bytes. It is rounded up to a power of two.
+    pub size: usize,
+    /// Bytes of messages to keep for late subscribers. The ring is made twice as large, if need be.
+    pub history: usize,
+    /// The number of the first message.
+    pub first_sequence: u64,
+}
+
+impl Default for RingOptions {
+    fn default() -> Self {
+        Self { size: DEFAULT_RING_SIZE, history: 0, first_sequence: 0 }
+    }
+}
+
+impl RingOptions {
+    fn plan(self, settings: &Settings) -> io::Result<Plan> {
+        let (capacity, largest) = (self.size.max(self.history.saturating_mul(2)), CAPACITIES.end());
+        if capacity > *largest {
+            let message = format!(
+                "a ring of {capacity} bytes is too large: the limit is {largest}, so keep at most \
+                 half of that as history"
+            );
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
+        }
+        let may_cut_loose = settings.max_lag.is_some();
+        Ok(Plan { capacity, first_sequence: self.first_sequence, may_cut_loose })
+    }
+}
+
+/// The source of one topic. By default it overwrites nothing that a live subscriber has yet to read.
 #[derive(Debug)]
 pub struct Publisher {
     writer: Writer,
@@ -35,6 +69,7 @@ pub struct Publisher {
     claimed_len: usize,
     /// The length of the record that was last refused, until there is room for one.
     refused_len: Option<usize>,
+    lag: Option<Lag>,
     patrol: Period,
     /// For each subscriber that died, the first message that it did not take.
     dead: Vec<u64>,
@@ -45,20 +80,22 @@ pub struct Publisher {
 
 impl Publisher {
     /// Joins a channel. Subscribers that are already there get the topic from its first message.
-    pub fn open(location: &Location, topic: &str, ring_size: usize) -> io::Result<Self> {
+    /// Of the settings, `pace`, `max_lag` and `failover_group` apply.
+    pub fn open(
+        location: &Location,
+        topic: &str,
+        options: RingOptions,
+        settings: &Settings,
+    ) -> io::Result<Self> {
         check_name(topic).map_err(|cause| io::Error::new(io::ErrorKind::InvalidInput, cause))?;
-        let description = message::describe(getrandom::u64()?, topic);
+        let plan = options.plan(settings)?;
+        let description = Offer::describe(getrandom::u64()?, topic, settings);
         let (member, bell, writer) = Member::join(location, |member| {
-            let subscribers = subscribers_of(member, topic)?;
             let path = member.directory.file(member.id, Kind::Ring);
-            let writer = Writer::create(&path, ring_size, &description)?;
-            if let Err(error) =
-                subscribers.iter().try_for_each(|&id| member.enrol(id, writer.ring(), topic))
-            {
-                return fs::remove_file(&path).and(Err(error));
-            }
+            let writer = Writer::create(&path, plan, &description)?;
+            enrol_subscribers(member, &writer).inspect_err(|_| drop(fs::remove_file(&path)))?;
             member.directory.newest_source().store(member.id, Release);
-            subscribers.iter().for_each(|&id| member.wake(id));
+            writer.ring().readers().for_each(|id| member.wake(id));
             Ok(writer)
         })?;
         Ok(Self {
@@ -66,6 +103,7 @@ impl Publisher {
             has_ended: false,
             claimed_len: 0,
             refused_len: None,
+            lag: settings.max_lag.map(|limit| Lag::new(limit, Instant::now())),
             patrol: Period::new(PATROL_INTERVAL),
             dead: Vec::new(),
             subscriber_bells: Bells::default(),
@@ -141,6 +179,11 @@ impl Publisher {
         self.writer.next_sequence()
     }
 
+    /// Makes the next message the start for subscribers that open with `Start::Mark`.
+    pub fn mark(&self) {
+        self.writer.mark();
+    }
+
     /// The subscribers that are alive, and how far each has read.
     pub fn subscribers(&self) -> impl Iterator<Item = SubscriberStatus> {
         let holders: Vec<_> =
@@ -152,7 +195,7 @@ impl Publisher {
             address: None,
             received: reader.next_sequence,
             nacks: 0,
-            paces: true,
+            paces: reader.paces,
             is_holding: holders.contains(&reader.id),
         })
     }
@@ -174,28 +217,31 @@ impl Publisher {
             self.confirmations().partition(|reader| self.member.directory.is_alive(reader.id));
         let present = present.iter().map(|reader| reader.next_sequence);
         let gone = dead.iter().map(|reader| reader.next_sequence).chain(self.writer.departed());
+        let first = self.writer.ring().first_sequence();
         match quorum {
             Quorum::AtLeast(0) => self.next_sequence(),
             Quorum::AtLeast(count) => {
                 let mut all: Vec<_> = present.chain(gone).collect();
                 all.sort_unstable();
-                all.into_iter().nth_back(count - 1).unwrap_or(0)
+                all.into_iter().nth_back(count - 1).unwrap_or(first)
             }
-            Quorum::All => present.min().or(gone.max()).unwrap_or(0),
+            Quorum::All => present.min().or(gone.max()).unwrap_or(first),
         }
     }
 
-    /// Whether every subscriber that is alive has confirmed every message.
+    /// Whether every subscriber that is alive and waited for has confirmed every message.
     pub fn is_settled(&self) -> bool {
-        self.confirmations().all(|reader| {
+        self.confirmations().filter(|reader| reader.paces).all(|reader| {
             reader.next_sequence == self.next_sequence()
                 || !self.member.directory.is_alive(reader.id)
         })
     }
 
-    /// What each subscriber has not confirmed, the dead included. One that closed is owed nothing.
+    /// What each subscriber has not confirmed, the dead included. One that closed, or is not
+    /// waited for, is owed nothing.
     pub fn unconfirmed(&self) -> Vec<Unconfirmed> {
-        let enrolled = self.confirmations().map(|reader| reader.next_sequence);
+        let enrolled =
+            self.confirmations().filter(|reader| reader.paces).map(|reader| reader.next_sequence);
         (self.dead.iter().copied().chain(enrolled))
             .map(|first| Unconfirmed { address: None, sequences: first..self.next_sequence() })
             .filter(|unconfirmed| !unconfirmed.sequences.is_empty())
@@ -205,7 +251,7 @@ impl Publisher {
     /// Totals since it opened.
     pub fn counters(&self) -> Counters {
         let mut counters = Counters::default();
-        counters.messages_sent = self.next_sequence();
+        counters.messages_sent = self.next_sequence() - self.writer.ring().first_sequence();
         counters
     }
 
@@ -224,24 +270,38 @@ impl Publisher {
     }
 
     fn confirmations(&self) -> impl Iterator<Item = Progress> {
-        self.writer.progress().map(|reader| match self.member.shares_process_with(reader.id) {
-            true => Progress { next_sequence: self.next_sequence(), ..reader },
-            false => reader,
+        self.writer.progress().map(|mut reader| {
+            if reader.paces && self.member.shares_process_with(reader.id) {
+                reader.next_sequence = self.next_sequence();
+            }
+            reader
         })
     }
 
     #[inline]
     fn has_room(&mut self, len: usize) -> bool {
-        let has_room = self.writer.has_room(len) || self.has_room_without_the_dead(len);
-        self.refused_len = (!has_room).then_some(len);
-        has_room
+        (self.refused_len.is_none() && self.writer.has_room(len)) || self.review_holders(len)
     }
 
+    /// Stops waiting for the dead and, if allowed, for those who have lagged too long.
     #[cold]
-    fn has_room_without_the_dead(&mut self, len: usize) -> bool {
-        if !self.patrol.is_due() {
-            return false;
+    fn review_holders(&mut self, len: usize) -> bool {
+        let was_held = self.refused_len.is_some();
+        if self.writer.has_room(len) {
+            if let Some(lag) = self.lag.as_mut().filter(|_| was_held) {
+                lag.released(Instant::now(), LONGEST_SLEEP);
+            }
+        } else if self.lag.as_mut().is_some_and(|lag| lag.held(Instant::now(), was_held)) {
+            self.remove_dead_holders(len);
+            self.writer.holders(len).for_each(|id| self.writer.cut_loose(id));
+        } else if self.patrol.is_due() {
+            self.remove_dead_holders(len);
         }
+        self.refused_len = (!self.writer.has_room(len)).then_some(len);
+        self.refused_len.is_none()
+    }
+
+    fn remove_dead_holders(&mut self, len: usize) {
         for id in self.writer.holders(len).filter(|&id| !self.member.directory.is_alive(id)) {
             if self.dead.len() < MAX_DEAD {
                 let reader = self.writer.progress().find(|reader| reader.id == id);
@@ -249,7 +309,6 @@ impl Publisher {
             }
             self.writer.ring().remove_reader(id);
         }
-        self.writer.has_room(len)
     }
 }
 
@@ -284,14 +343,15 @@ impl Bells {
     }
 }
 
-/// The subscribers whose patterns select `topic`.
-fn subscribers_of(member: &Member, topic: &str) -> io::Result<Vec<u64>> {
-    let mut subscribers = Vec::new();
+/// Enrols the subscribers that are there already and select the topic.
+fn enrol_subscribers(member: &Member, writer: &Writer) -> io::Result<()> {
+    let offer = Offer::read(writer.ring())?;
     for id in member.directory.owners(Kind::Patterns)? {
-        let patterns = fs::read_to_string(member.directory.file(id, Kind::Patterns))?;
-        if patterns.lines().flat_map(Pattern::new).any(|pattern| pattern.matches(topic)) {
-            subscribers.push(id);
+        let interest = Interest::read(&member.directory, id)?;
+        if interest.selects(&offer) {
+            let terms = Terms { from_oldest: true, paces: interest.paces(&offer) };
+            member.enrol(id, writer.ring(), terms, &offer.source.name)?;
         }
     }
-    Ok(subscribers)
+    Ok(())
 }

@@ -6,14 +6,14 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::{Duration, Instant};
 
-use tickwire_protocol::{Counters, Event, Labels, Notice, Pattern, SourceStatus};
-use tickwire_ring::broadcast::Sleep;
-use tickwire_ring::{Doorbell, MappedFile};
+use tickwire_protocol::{Counters, Event, Labels, Notice, Pattern, Settings, SourceStatus, Start};
+use tickwire_ring::Doorbell;
+use tickwire_ring::broadcast::{Sleep, Terms};
 
 use crate::directory::{Kind, Location};
 use crate::feed::{Feed, Next};
+use crate::introduction::{Interest, Offer};
 use crate::member::Member;
-use crate::message;
 use crate::period::Period;
 
 /// How many events one source may have in a row while another waits.
@@ -26,7 +26,7 @@ const LONGEST_SLEEP: Duration = Duration::from_millis(250);
 const BRIEF_SLEEP: Duration = Duration::from_millis(1);
 
 /// Receives every message that is sent on matching topics from the moment it opens, whether or not
-/// it is polled or even running. Publishers wait for it when it falls a ring behind.
+/// it is polled or even running. By default publishers wait for it when it falls a ring behind.
 #[derive(Debug)]
 pub struct Subscriber {
     feeds: Vec<Feed>,
@@ -42,17 +42,24 @@ pub struct Subscriber {
     notices: Mutex<Option<Notice>>,
     patrol: Period,
     look_again_at: Option<Instant>,
-    messages_received: u64,
+    /// Where to start in sources that open from now on.
+    start: Start,
+    counters: Counters,
     bell: Doorbell,
     member: Member,
 }
 
 impl Subscriber {
-    /// Joins a channel.
-    pub fn open(location: &Location, patterns: &[Pattern]) -> io::Result<Self> {
+    /// Joins a channel. Of the settings, `start`, `passive` and `tag` apply.
+    pub fn open(
+        location: &Location,
+        patterns: &[Pattern],
+        settings: &Settings,
+    ) -> io::Result<Self> {
+        let interest = Interest::new(patterns, settings);
         let (member, bell, (feeds, newest_source)) = Member::join(location, |member| {
-            post_patterns(member, patterns)?;
-            let feeds = join_sources(member, patterns)?;
+            interest.post(&member.directory, member.id)?;
+            let feeds = join_sources(member, &interest, settings.start)?;
             Ok((feeds, member.directory.newest_source().load(Relaxed)))
         })?;
         Ok(Self {
@@ -66,7 +73,9 @@ impl Subscriber {
             notices: Mutex::default(),
             patrol: Period::new(PATROL_INTERVAL),
             look_again_at: None,
-            messages_received: 0,
+            // A source that opens later had no mark when this subscriber started.
+            start: if settings.start == Start::Mark { Start::Live } else { settings.start },
+            counters: Counters::default(),
             bell,
             member,
         })
@@ -98,7 +107,7 @@ impl Subscriber {
             return Some(self.take_source_event(next));
         }
         self.turn_left -= 1;
-        self.messages_received += 1;
+        self.counters.messages_received += 1;
         Some(Event::Message(self.feeds[self.current].take_message()))
     }
 
@@ -148,18 +157,16 @@ impl Subscriber {
     pub fn sources(&self) -> impl Iterator<Item = SourceStatus> {
         self.feeds.iter().map(|feed| SourceStatus {
             source: feed.source.clone(),
-            next_sequence: feed.reader.next_sequence(),
+            next_sequence: feed.expected,
             missing_frames: 0,
             repairs: 0,
-            lost: 0,
+            lost: feed.lost,
         })
     }
 
     /// Totals since it opened.
     pub fn counters(&self) -> Counters {
-        let mut counters = Counters::default();
-        counters.messages_received = self.messages_received;
-        counters
+        self.counters
     }
 
     /// Gives the turn to the next feed that has an event, if any has.
@@ -198,7 +205,7 @@ impl Subscriber {
         while self.has_new_source() {
             let id = self.newest_source + 1;
             if let Some(ring) = self.member.directory.ring(id)? {
-                self.feeds.extend(Feed::attach(&self.member, id, ring)?);
+                self.feeds.extend(Feed::attach(&self.member, id, ring, self.start)?);
             }
             self.newest_source = id;
         }
@@ -207,8 +214,13 @@ impl Subscriber {
 
     #[cold]
     fn take_source_event(&mut self, next: Next) -> Event<'static> {
+        let feed = &mut self.feeds[self.current];
+        if next == Next::Lost {
+            let loss = feed.take_loss();
+            self.counters.messages_lost += loss.count();
+            return Event::Lost(loss);
+        }
         if next == Next::Up {
-            let feed = &mut self.feeds[self.current];
             feed.is_announced = true;
             return Event::SourceUp(feed.source.clone());
         }
@@ -216,8 +228,10 @@ impl Subscriber {
         let feed = self.feeds.remove(self.current);
         let publisher = feed.publisher;
         let source = feed.leave(&self.member);
-        // If this fails, the next member to join or leave removes the files.
-        let _ = self.member.directory.remove_member(publisher);
+        if !self.member.directory.is_alive(publisher) {
+            // If this fails, the next member to join or leave removes the files.
+            let _ = self.member.directory.remove_member(publisher);
+        }
         if next == Next::Ended { Event::SourceEnded(source) } else { Event::SourceVanished(source) }
     }
 }
@@ -238,28 +252,17 @@ impl Drop for Subscriber {
     }
 }
 
-/// Leaves the patterns where publishers that open later will find them.
-fn post_patterns(member: &Member, patterns: &[Pattern]) -> io::Result<()> {
-    let text = patterns.iter().map(Pattern::to_string).collect::<Vec<_>>().join("\n") + "\n";
-    let padded = text.clone() + &"\n".repeat(text.len().next_multiple_of(8) - text.len());
-    let path = member.directory.file(member.id, Kind::Patterns);
-    let write = |file: &MappedFile| {
-        file.write(0, padded.as_bytes());
-        Ok(())
-    };
-    MappedFile::create(&path, padded.len(), write).map(drop)
-}
-
 /// Enrols in the rings of the publishers that are there already.
-fn join_sources(member: &Member, patterns: &[Pattern]) -> io::Result<Vec<Feed>> {
+fn join_sources(member: &Member, interest: &Interest, start: Start) -> io::Result<Vec<Feed>> {
     let mut feeds = Vec::new();
     for publisher in member.directory.owners(Kind::Ring)? {
         let Some(ring) = member.directory.ring(publisher)? else { continue };
-        let topic = message::source_of(&ring)?.name;
-        let is_wanted = patterns.iter().any(|pattern| pattern.matches(&topic));
-        if is_wanted && !ring.has_ended() && member.directory.is_alive(publisher) {
-            member.enrol(member.id, &ring, &topic)?;
-            feeds.extend(Feed::attach(member, publisher, ring)?);
+        let offer = Offer::read(&ring)?;
+        let terms = Terms { from_oldest: start != Start::Live, paces: interest.paces(&offer) };
+        let has_something = terms.from_oldest || !ring.has_ended();
+        if interest.selects(&offer) && has_something && member.directory.is_alive(publisher) {
+            member.enrol(member.id, &ring, terms, &offer.source.name)?;
+            feeds.extend(Feed::attach(member, publisher, ring, start)?);
             member.wake(publisher);
         }
     }

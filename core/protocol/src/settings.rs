@@ -83,6 +83,11 @@ impl Tag {
         // The low bit keeps it apart from 0, which stands for no tag.
         Self(SipHasher24::new().hash(name.as_bytes()) | 1)
     }
+
+    /// The number that stands for it, which is never 0.
+    pub fn number(self) -> u64 {
+        self.0
+    }
 }
 
 /// Where a subscriber starts in a source.

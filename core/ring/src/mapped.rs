@@ -154,9 +154,11 @@ impl MappedFile {
 
     /// Copies bytes out from a multiple of eight, with relaxed atomic loads.
     pub fn read(&self, offset: usize, bytes: &mut [u8]) {
-        for (index, chunk) in bytes.chunks_mut(8).enumerate() {
-            let word = self.u64(offset + index * 8).load(Relaxed).to_ne_bytes();
-            chunk.copy_from_slice(&word[..chunk.len()]);
+        let word = |index: usize| self.u64(offset + index * 8).load(Relaxed).to_ne_bytes();
+        let (whole, rest) = bytes.as_chunks_mut();
+        whole.iter_mut().enumerate().for_each(|(index, chunk)| *chunk = word(index));
+        if !rest.is_empty() {
+            rest.copy_from_slice(&word(whole.len())[..rest.len()]);
         }
     }
 

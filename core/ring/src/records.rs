@@ -28,6 +28,14 @@ const GOOD_BATCH: usize = 16 << 10;
 /// How long it then hangs back.
 const HANG_BACK: Duration = Duration::from_nanos(1500);
 
+/// The tag and length in a header.
+#[inline]
+pub(crate) fn decode(header: [u8; HEADER]) -> (u8, usize) {
+    let header = u64::from_ne_bytes(header);
+    // The limit keeps even a damaged file from leading a reader out of bounds.
+    (header as u8, ((header >> 8) as usize).min(MAX_RECORD))
+}
+
 /// Where things lie in a buffer: from `start`, the ring, its margin, then the side buffer.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Layout {
@@ -55,12 +63,12 @@ impl Layout {
     }
 
     #[inline]
-    fn offset(self, position: u64) -> usize {
+    pub(crate) fn offset(self, position: u64) -> usize {
         self.start + (position as usize & (self.capacity - 8))
     }
 
     #[inline]
-    fn body(self, position: u64, len: usize) -> usize {
+    pub(crate) fn body(self, position: u64, len: usize) -> usize {
         if self.is_large(len) { self.side_buffer() } else { self.offset(position) + HEADER }
     }
 
@@ -80,7 +88,7 @@ pub(crate) struct Producer {
     pub(crate) released: u64,
     /// The length of the open claim.
     claim: Option<usize>,
-    side_buffer_busy_until: u64,
+    pub(crate) side_buffer_busy_until: u64,
 }
 
 impl Producer {
@@ -216,11 +224,9 @@ impl Consumer {
         }
         // SAFETY: the header lies in the ring, and the producer leaves it alone until its release.
         let header = unsafe { buffer.bytes(self.layout.offset(self.position), HEADER) };
-        let header = u64::from_ne_bytes(header.try_into().expect("a header is eight bytes"));
-        // The limit keeps even a damaged file from leading a reader out of bounds.
-        let len = ((header >> 8) as usize).min(MAX_RECORD);
+        let (tag, len) = decode(header.try_into().expect("a header is eight bytes"));
         // SAFETY: the producer claimed this very range, and leaves it alone likewise.
-        (header as u8, unsafe { buffer.bytes(self.layout.body(self.position, len), len) })
+        (tag, unsafe { buffer.bytes(self.layout.body(self.position, len), len) })
     }
 
     /// Moves past a record of `len` bytes.

@@ -8,7 +8,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 use tickwire_protocol::{Counters, Notice, Quorum, Refusal, SubscriberStatus, Time, check_name};
 use tickwire_reactor::{Backend, Background, Channel, Endpoint, Error, Idle, Result};
-use tickwire_shm::{DEFAULT_RING_SIZE, Location, Publisher as Source};
+use tickwire_shm::{DEFAULT_RING_SIZE, Location, Publisher as Source, RingOptions};
 
 /// Each topic has a ring of its own. Rings outlive their publisher, so dropping waits for nothing.
 #[derive(Debug)]
@@ -51,8 +51,13 @@ impl Publisher {
         if self.has_ended {
             return Err(Refusal::Ended.into());
         }
-        let ring_size = self.channel.options.ring_size.unwrap_or(DEFAULT_RING_SIZE);
-        let source = Source::open(&self.location, topic, ring_size);
+        let Channel { options, settings, .. } = &self.channel;
+        let ring = RingOptions {
+            size: options.ring_size.unwrap_or(DEFAULT_RING_SIZE),
+            history: settings.history,
+            first_sequence: options.first_sequence,
+        };
+        let source = Source::open(&self.location, topic, ring, settings);
         self.topics.push(source.map_err(failed(&self.channel))?);
         Ok(Topic(self.topics.len() as u32 - 1))
     }
@@ -106,8 +111,9 @@ impl Publisher {
         self.topics[topic.index()].next_sequence()
     }
 
-    /// No subscriber in shared memory starts from a mark.
-    pub fn mark(&mut self, _: Topic) {}
+    pub fn mark(&mut self, topic: Topic) {
+        self.topics[topic.index()].mark();
+    }
 
     pub fn subscribers(&self, topic: Topic) -> Vec<SubscriberStatus> {
         self.topics[topic.index()].subscribers().collect()

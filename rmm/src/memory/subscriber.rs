@@ -11,7 +11,7 @@ use tickwire_shm::Location;
 
 #[derive(Debug)]
 pub struct Subscriber {
-    subscriber: tickwire_shm::Subscriber,
+    subscriber: Box<tickwire_shm::Subscriber>,
     idle: Idle,
     relay: Relay,
 }
@@ -25,9 +25,11 @@ impl Subscriber {
         background: Option<&Background>,
     ) -> Result<Self> {
         let subscriber = Location::new(name)
-            .and_then(|location| tickwire_shm::Subscriber::open(&location, &[pattern]))
+            .and_then(|location| {
+                tickwire_shm::Subscriber::open(&location, &[pattern], &channel.settings)
+            })
             .map_err(failed(channel))?;
-        Ok(Self { subscriber, idle, relay: Relay::new(background) })
+        Ok(Self { subscriber: subscriber.into(), idle, relay: Relay::new(background) })
     }
 
     #[inline]

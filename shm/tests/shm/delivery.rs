@@ -68,6 +68,18 @@ fn the_longest_message_arrives_whole_and_a_longer_one_is_refused() {
 }
 
 #[test]
+fn one_thread_can_send_and_read_long_messages_in_turn() {
+    let channel = Channel::new();
+    let (mut subscriber, mut publisher) = (channel.subscriber("a"), channel.publisher("a"));
+    recv(&mut subscriber);
+    for byte in 0..20 {
+        let message = vec![byte; 60_000 + 5000 * usize::from(byte)];
+        try_send(&mut publisher, &message).unwrap();
+        assert!(matches!(recv(&mut subscriber), Event::Message(it) if it.payload == message));
+    }
+}
+
+#[test]
 fn a_claim_that_is_not_committed_leaves_no_trace() {
     let channel = Channel::new();
     let (mut subscriber, mut publisher) = (channel.subscriber("a"), channel.publisher("a"));

@@ -2,9 +2,9 @@ use std::io::ErrorKind;
 
 use rustix::io::ioctl_fionread;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tickwire_protocol::{Pattern, Quorum, Refusal};
+use tickwire_protocol::{Quorum, Refusal};
 use tickwire_ring::broadcast::MAX_READERS;
-use tickwire_shm::{DEFAULT_RING_SIZE, Publisher, Subscriber};
+use tickwire_shm::{DEFAULT_RING_SIZE, Publisher};
 
 use crate::peer::Peer;
 use crate::support::*;
@@ -62,9 +62,9 @@ fn one_subscriber_too_many_is_refused_and_harms_nobody() {
     let files = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).unwrap();
     let channel = Channel::new();
-    let mut publisher = Publisher::open(&channel.location, "a", 4096).unwrap();
+    let mut publisher = channel.publisher("a");
     let mut subscribers: Vec<_> = (0..MAX_READERS).map(|_| channel.subscriber("a")).collect();
-    let error = Subscriber::open(&channel.location, &[Pattern::new("a").unwrap()]).unwrap_err();
+    let error = channel.try_subscriber("a").unwrap_err();
     assert_eq!(error.kind(), ErrorKind::QuotaExceeded);
     send(&mut publisher, b"all");
     assert!(subscribers.iter_mut().all(|it| drain(it) == ["a up at 0", "a 0 all"]));

@@ -5,8 +5,8 @@ use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use tickwire_protocol::{Event, MAX_MESSAGE_LEN, Pattern};
-use tickwire_shm::{DEFAULT_RING_SIZE, Publisher, Subscriber};
+use tickwire_protocol::{Event, MAX_MESSAGE_LEN};
+use tickwire_shm::DEFAULT_RING_SIZE;
 
 use crate::peer::Peer;
 use crate::support::*;
@@ -71,11 +71,10 @@ fn overflow(channel: &Channel) {
     io::copy(&mut zeros, &mut File::create(&ballast).unwrap()).unwrap_err();
 
     let elsewhere = Channel::at(&channel.root, "other");
-    let patterns = [Pattern::new("a").unwrap()];
     for (error, bytes) in [
-        (Publisher::open(&channel.location, "b", DEFAULT_RING_SIZE).unwrap_err(), 626_688),
-        (Subscriber::open(&channel.location, &patterns).unwrap_err(), 8),
-        (Subscriber::open(&elsewhere.location, &patterns).unwrap_err(), 4096),
+        (channel.try_publisher("b").unwrap_err(), 626_688),
+        (channel.try_subscriber("a").unwrap_err(), 16),
+        (elsewhere.try_subscriber("a").unwrap_err(), 4096),
         (publisher.claim(None, 1 << 20).unwrap_err(), 1 << 20),
     ] {
         assert_eq!(error.kind(), ErrorKind::StorageFull);

@@ -1,11 +1,11 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
-use std::{fs, thread};
+use std::{fs, io, thread};
 
 use tempfile::TempDir;
-use tickwire_protocol::{Event, Pattern, Refusal};
-use tickwire_shm::{DEFAULT_RING_SIZE, Location, Publisher, Subscriber};
+use tickwire_protocol::{Event, Pattern, Refusal, Settings};
+use tickwire_shm::{Location, Publisher, RingOptions, Subscriber};
 
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -28,11 +28,19 @@ impl Channel {
     }
 
     pub fn publisher(&self, topic: &str) -> Publisher {
-        Publisher::open(&self.location, topic, DEFAULT_RING_SIZE).unwrap()
+        self.try_publisher(topic).unwrap()
+    }
+
+    pub fn try_publisher(&self, topic: &str) -> io::Result<Publisher> {
+        Publisher::open(&self.location, topic, RingOptions::default(), &Settings::default())
     }
 
     pub fn subscriber(&self, pattern: &str) -> Subscriber {
-        Subscriber::open(&self.location, &[Pattern::new(pattern).unwrap()]).unwrap()
+        self.try_subscriber(pattern).unwrap()
+    }
+
+    pub fn try_subscriber(&self, pattern: &str) -> io::Result<Subscriber> {
+        Subscriber::open(&self.location, &[Pattern::new(pattern).unwrap()], &Settings::default())
     }
 }
 

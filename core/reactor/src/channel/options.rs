@@ -118,19 +118,19 @@ const KEYS: &[(&str, u8, Setter)] = &[
     ("connect-timeout", RUM, |o, _, v| set(&mut o.connect_timeout, time(v, Duration::ZERO))),
     ("close-timeout", RMM | RUM | SHM, |o, _, v| set(&mut o.close_timeout, time(v, Duration::ZERO))),
     ("ack", RUM, |o, _, v| set(&mut o.acknowledge, word(v, [("auto", Acknowledge::Auto), ("manual", Acknowledge::Manual)]))),
-    ("first-sequence", RMM, |o, _, v| set(&mut o.first_sequence, sequence(v))),
+    ("first-sequence", RMM | SHM, |o, _, v| set(&mut o.first_sequence, sequence(v))),
     ("peer-timeout", RMM | RUM, |_, s, v| set(&mut s.peer_timeout, time(v, SHORTEST_TIMEOUT))),
     ("join-time", RMM, |_, s, v| set(&mut s.join_time, time(v, Duration::from_millis(1)))),
-    ("history", RMM, |_, s, v| set(&mut s.history, size(v, 0..=1 << 36))),
+    ("history", RMM | SHM, |_, s, v| set(&mut s.history, size(v, 0..=1 << 36))),
     ("repair-rate", RMM | RUM, |_, s, v| set(&mut s.repair_rate, number(v, 1..=100_000_000))),
     ("rate", RMM | RUM, |_, s, v| set(&mut s.rate, size(v, 1000..=1 << 40).map(|n| Some(n as u64)))),
-    ("pace", RMM, |_, s, v| set(&mut s.pace, pace(v))),
-    ("max-lag", RMM, |_, s, v| set(&mut s.max_lag, time(v, Duration::from_millis(1)).map(Some))),
+    ("pace", RMM | SHM, |_, s, v| set(&mut s.pace, pace(v))),
+    ("max-lag", RMM | SHM, |_, s, v| set(&mut s.max_lag, time(v, Duration::from_millis(1)).map(Some))),
     ("reliable", RMM, |_, s, v| set(&mut s.reliable, switch(v))),
-    ("from", RMM, |_, s, v| set(&mut s.start, start(v))),
-    ("passive", RMM, |_, s, v| set(&mut s.passive, switch(v))),
-    ("tag", RMM, |_, s, v| set(&mut s.tag, name(v).map(|name| Some(Tag::new(&name))))),
-    ("failover-group", RMM, |_, s, v| set(&mut s.failover_group, name(v))),
+    ("from", RMM | SHM, |_, s, v| set(&mut s.start, start(v))),
+    ("passive", RMM | SHM, |_, s, v| set(&mut s.passive, switch(v))),
+    ("tag", RMM | SHM, |_, s, v| set(&mut s.tag, name(v).map(|name| Some(Tag::new(&name))))),
+    ("failover-group", RMM | SHM, |_, s, v| set(&mut s.failover_group, name(v))),
     ("name", RUM, |_, s, v| set(&mut s.name, name(v))),
 ];
 
@@ -164,6 +164,10 @@ pub(super) fn parse(query: &str, address: &Address) -> Result<(Options, Settings
     }
     if !given.contains(&"join-time") {
         settings.join_time = settings.join_time.min(settings.peer_timeout / 2);
+    }
+    if transport == SHM && !given.contains(&"history") {
+        // Unless more is asked for, history is whatever the ring still holds.
+        settings.history = 0;
     }
     check_together(&options, &settings, address)?;
     Ok((options, settings))

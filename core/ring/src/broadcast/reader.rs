@@ -1,10 +1,10 @@
 //! A reading end of a broadcast ring.
 
-use std::sync::atomic::Ordering::{AcqRel, Relaxed, Release, SeqCst};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 
-use super::ring::{Ring, STREAMING, WAKE_STATE, WAKE_WANTED, WRITER_ASLEEP};
+use super::ring::{FLOOR, MAY_CUT_LOOSE, Ring, STREAMING, WAKE_STATE, WAKE_WANTED, WRITER_ASLEEP};
 use crate::memory::fence;
-use crate::records::Consumer;
+use crate::records::{Consumer, decode};
 
 /// A reader that is behind gives room back in this many steps a lap. Smaller steps would have a
 /// waiting writer tread on its heels, and wake it for next to nothing.
@@ -17,6 +17,8 @@ pub enum Status {
     Ready,
     /// There is none yet.
     Empty,
+    /// The writer has overwritten records, and the reader has moved past them. Poll again.
+    Overrun,
     /// Every record has been taken, and the writer has ended the ring.
     Ended,
 }
@@ -34,10 +36,10 @@ pub enum Sleep {
     Soundly,
 }
 
-/// A record, borrowed from the ring until the next poll.
+/// A record, borrowed until the next poll.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Record<'a> {
-    /// Its number. The writer counts from zero.
+    /// Its number. Only a reader that the writer does not wait for sees gaps.
     pub sequence: u64,
     /// The tag that the writer claimed it with.
     pub tag: u8,
@@ -54,6 +56,11 @@ pub struct Reader {
     consumer: Consumer,
     released: u64,
     next_sequence: u64,
+    /// Whether the writer may overwrite records that this reader has not released.
+    is_exposed: bool,
+    /// The tag of the next record, if that is in `copy` and already passed in the ring.
+    copied: Option<u8>,
+    copy: Vec<u8>,
 }
 
 impl Reader {
@@ -68,6 +75,9 @@ impl Reader {
             cursor: cursor.index,
             consumer: Consumer::new(ring.layout, released),
             released,
+            is_exposed: !cursor.paces() || ring.file.u64(MAY_CUT_LOOSE).load(Relaxed) != 0,
+            copied: None,
+            copy: Vec::new(),
             next_sequence: cursor.next_sequence().load(Relaxed),
             ring,
         })
@@ -79,6 +89,7 @@ impl Reader {
     }
 
     /// The sequence number of the next record.
+    #[inline]
     pub fn next_sequence(&self) -> u64 {
         self.next_sequence
     }
@@ -86,7 +97,69 @@ impl Reader {
     /// Gives back the records taken so far, and looks for another. It calls `wake_writer` if the
     /// writer is asleep and has reason to wake.
     #[inline]
-    pub fn poll(&mut self, wake_writer: impl FnOnce()) -> Status {
+    pub fn poll(&mut self, mut wake_writer: impl FnMut()) -> Status {
+        if self.copied.is_some() {
+            return Status::Ready;
+        }
+        if self.is_exposed {
+            return self.poll_exposed(wake_writer);
+        }
+        let status = self.look(&mut wake_writer);
+        if self.peek().is_some_and(|(_, bytes)| self.consumer.layout.is_large(bytes.len())) {
+            self.vacate_side_buffer(wake_writer);
+        }
+        status
+    }
+
+    /// The tag and bytes of the record that [`take`](Self::take) would return.
+    #[inline]
+    pub fn peek(&self) -> Option<(u8, &[u8])> {
+        if self.copied.is_some() || self.is_exposed {
+            return self.copied.map(|tag| (tag, &self.copy[..]));
+        }
+        // SAFETY: there is a record, which the writer leaves alone until a poll ends this borrow.
+        self.consumer.has_record().then(|| unsafe { self.consumer.record(&self.ring.file.buffer) })
+    }
+
+    /// The next record. Panics unless the last poll found one.
+    #[inline]
+    pub fn take(&mut self) -> Record<'_> {
+        let (tag, bytes) = if let Some(tag) = self.copied.take() {
+            (tag, &self.copy[..])
+        } else {
+            assert!(self.consumer.has_record() && !self.is_exposed, "no record is ready");
+            // SAFETY: as in `peek`.
+            let (tag, bytes) = unsafe { self.consumer.record(&self.ring.file.buffer) };
+            self.consumer.advance(bytes.len());
+            (tag, bytes)
+        };
+        let sequence = self.next_sequence;
+        self.next_sequence += 1;
+        self.ring.cursor(self.cursor).next_sequence().store(self.next_sequence, Relaxed);
+        Record { sequence, tag, bytes }
+    }
+
+    /// Asks the writer for a wake-up at its next commit, after a poll that found nothing.
+    pub fn request_wake(&self) -> Sleep {
+        let is_new = self.ring.cursor(self.cursor).asleep().swap(1, Relaxed) == 0;
+        let state = self.ring.file.u64(WAKE_STATE).fetch_or(WAKE_WANTED, AcqRel);
+        // Pairs with the fence in `Writer::commit`.
+        fence(SeqCst);
+        let head = self.ring.head();
+        if self.copied.is_some()
+            || head.has_ended()
+            || head.position(self.released) != self.consumer.position
+        {
+            Sleep::No
+        } else if is_new && state & STREAMING != 0 {
+            Sleep::Briefly
+        } else {
+            Sleep::Soundly
+        }
+    }
+
+    #[inline]
+    fn look(&mut self, wake_writer: impl FnOnce()) -> Status {
         let unreleased = self.consumer.position - self.released;
         if self.consumer.has_record() {
             if unreleased >= (self.consumer.layout.capacity / RELEASES_PER_LAP) as u64 {
@@ -110,39 +183,56 @@ impl Reader {
         }
     }
 
-    /// The tag and bytes of the record that [`take`](Self::take) would return.
-    #[inline]
-    pub fn peek(&self) -> Option<(u8, &[u8])> {
-        // SAFETY: there is a record, and only a poll releases it, which ends this borrow.
-        self.consumer.has_record().then(|| unsafe { self.consumer.record(&self.ring.file.buffer) })
-    }
-
-    /// The next record. Panics unless the last poll found one.
-    #[inline]
-    pub fn take(&mut self) -> Record<'_> {
-        assert!(self.consumer.has_record(), "no record is ready");
-        // SAFETY: there is a record, and only a poll releases it, which ends this borrow.
+    /// Lending the side buffer would stop the writer's next long record until the next poll, and
+    /// for ever if one thread does both jobs.
+    #[cold]
+    fn vacate_side_buffer(&mut self, wake_writer: impl FnOnce()) {
+        // SAFETY: the caller has found a record, and the borrow ends before its release.
         let (tag, bytes) = unsafe { self.consumer.record(&self.ring.file.buffer) };
-        self.consumer.advance(bytes.len());
-        let sequence = self.next_sequence;
-        self.next_sequence += 1;
-        self.ring.cursor(self.cursor).next_sequence().store(self.next_sequence, Relaxed);
-        Record { sequence, tag, bytes }
+        bytes.clone_into(&mut self.copy);
+        self.pass_copied(tag, wake_writer);
     }
 
-    /// Asks the writer for a wake-up at its next commit, after a poll that found nothing.
-    pub fn request_wake(&self) -> Sleep {
-        let is_new = self.ring.cursor(self.cursor).asleep().swap(1, Relaxed) == 0;
-        let state = self.ring.file.u64(WAKE_STATE).fetch_or(WAKE_WANTED, AcqRel);
-        // Pairs with the fence in `Writer::commit`.
-        fence(SeqCst);
-        let head = self.ring.head();
-        if head.has_ended() || head.position(self.released) != self.consumer.position {
-            Sleep::No
-        } else if is_new && state & STREAMING != 0 {
-            Sleep::Briefly
-        } else {
-            Sleep::Soundly
+    /// Copies a record, and believes what it read only if the floor is still below it afterwards.
+    fn poll_exposed(&mut self, mut wake_writer: impl FnMut()) -> Status {
+        let status = self.look(&mut wake_writer);
+        if status != Status::Ready {
+            return if self.skip_overwritten() { Status::Overrun } else { status };
+        }
+        let (layout, position) = (self.consumer.layout, self.consumer.position);
+        let mut header = [0; 8];
+        self.ring.file.read(layout.offset(position), &mut header);
+        // A false length could lead into a part of the side buffer that has no space behind it.
+        if self.skip_overwritten() {
+            return Status::Overrun;
+        }
+        let (tag, len) = decode(header);
+        self.copy.resize(len, 0);
+        self.ring.file.read(layout.body(position, len), &mut self.copy);
+        if self.skip_overwritten() {
+            return Status::Overrun;
+        }
+        self.pass_copied(tag, wake_writer);
+        Status::Ready
+    }
+
+    /// Moves up to the floor, and says whether that had passed this reader.
+    fn skip_overwritten(&mut self) -> bool {
+        fence(Acquire);
+        let floor = self.ring.point(FLOOR);
+        let is_passed = floor.position > self.consumer.position;
+        if is_passed {
+            self.consumer = Consumer::new(self.consumer.layout, floor.position);
+            (self.released, self.next_sequence) = (floor.position, floor.sequence);
+        }
+        is_passed
+    }
+
+    fn pass_copied(&mut self, tag: u8, wake_writer: impl FnOnce()) {
+        self.copied = Some(tag);
+        self.consumer.advance(self.copy.len());
+        if self.consumer.layout.is_large(self.copy.len()) {
+            self.release(wake_writer);
         }
     }
 

@@ -17,10 +17,17 @@ pub(super) const DESCRIPTION_LEN: usize = 16;
 /// How many cursors have ever been in use, so that a scan can stop there.
 const CURSORS_USED: usize = 24;
 /// The writer's position and sequence number at some point in the current lap.
-pub(super) const RECENT_POSITION: usize = 32;
-pub(super) const RECENT_SEQUENCE: usize = 40;
+const RECENT_POSITION: usize = 32;
+const RECENT_SEQUENCE: usize = 40;
 pub(super) const WRITER_ASLEEP: usize = 48;
-/// A [`Head`].
+/// Non-zero if the writer may stop waiting for a reader, so that every reader must copy.
+pub(super) const MAY_CUT_LOOSE: usize = 56;
+/// The sequence numbers of the first record, and of the writer's mark.
+pub(super) const FIRST_SEQUENCE: usize = 64;
+pub(super) const MARK: usize = 72;
+/// The oldest record that is intact, as a [`Packed`]. It moves before anything is overwritten.
+pub(super) const FLOOR: usize = 80;
+/// The end of the newest record, as a [`Packed`].
 pub(super) const HEAD: usize = 128;
 /// [`WAKE_WANTED`] and [`STREAMING`].
 pub(super) const WAKE_STATE: usize = 256;
@@ -35,20 +42,30 @@ pub(super) const WAKE_WANTED: u64 = 1;
 pub(super) const STREAMING: u64 = 2;
 /// Marks the owner of a cursor whose positions are not set yet.
 const JOINING: u64 = 1 << 63;
+/// Marks the owner of a cursor that the writer does not wait for.
+const LOOSE: u64 = 1 << 62;
+const ID: u64 = LOOSE - 1;
 
 pub(crate) fn layout(capacity: usize) -> Layout {
     Layout { start: RECORDS, capacity, margin: capacity / 8 }
 }
 
-/// How far the writer has come, in one word so that it changes in one step: the low halves of
-/// its sequence number and its position, and in the lowest bit whether it has ended.
-#[derive(Clone, Copy)]
-pub(super) struct Head(pub(super) u64);
+/// A boundary between records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Point {
+    pub(super) sequence: u64,
+    pub(super) position: u64,
+}
 
-impl Head {
+/// A [`Point`] in one word, so that it changes in one step: the low halves of its sequence number
+/// and its position, and in the lowest bit whether the ring ends there.
+#[derive(Clone, Copy)]
+pub(super) struct Packed(pub(super) u64);
+
+impl Packed {
     #[inline]
-    pub(super) fn new(sequence: u64, position: u64, has_ended: bool) -> Self {
-        Self(sequence << 32 | u64::from(position as u32) | u64::from(has_ended))
+    pub(super) fn new(point: Point, has_ended: bool) -> Self {
+        Self(point.sequence << 32 | u64::from(point.position as u32) | u64::from(has_ended))
     }
 
     /// The whole position, given one that is at most a lap from it.
@@ -111,13 +128,38 @@ impl<'a> Cursor<'a> {
 
     /// The reader that has the cursor, even if it is still joining.
     pub(super) fn holder(self) -> Option<u64> {
-        Some(self.owner().load(Acquire) & !JOINING).filter(|&id| id != 0)
+        Some(self.owner().load(Acquire) & ID).filter(|&id| id != 0)
     }
 
     /// The reader that has the cursor, once its starting point is fixed.
     pub(super) fn reader(self) -> Option<u64> {
-        Some(self.owner().load(Acquire)).filter(|&id| id != 0 && id & JOINING == 0)
+        let owner = self.owner().load(Acquire);
+        (owner != 0 && owner & JOINING == 0).then_some(owner & ID)
     }
+
+    /// Whether the cursor has a reader that the writer waits for.
+    pub(super) fn paces(self) -> bool {
+        let owner = self.owner().load(Acquire);
+        owner != 0 && owner & LOOSE == 0
+    }
+
+    pub(super) fn cut_loose(self, id: u64) {
+        let _ = self.owner().compare_exchange(id, id | LOOSE, Relaxed, Relaxed);
+    }
+}
+
+/// How a reader takes part in a ring.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Terms {
+    /// Whether it starts at the oldest record that is kept, rather than at the next one committed.
+    pub from_oldest: bool,
+    /// Whether the writer waits for it. If not, it skips what is overwritten before it is read.
+    pub paces: bool,
+}
+
+impl Terms {
+    /// Every record from now on.
+    pub const LOSSLESS: Self = Self { from_oldest: false, paces: true };
 }
 
 /// A broadcast ring as anyone may see it: who reads it, and whether it has ended.
@@ -128,33 +170,33 @@ pub struct Ring {
 }
 
 impl Ring {
-    /// Gives a reader every record that is committed from now on. It need not be running: anyone
-    /// may enrol it, and it can [attach](super::Reader::attach) later. Returns false if the table
-    /// is full.
-    pub fn enrol(&self, id: u64) -> bool {
-        assert!(id != 0 && id & JOINING == 0, "reader id out of range");
-        let mut cursors = (0..MAX_READERS).map(|index| self.cursor(index));
-        let Some(cursor) = cursors.find(|cursor| {
-            cursor.owner().compare_exchange(0, id | JOINING, SeqCst, Relaxed).is_ok()
-        }) else {
+    /// Fixes a reader's starting point. It need not be running: anyone may enrol it, and it can
+    /// [attach](super::Reader::attach) later. Returns false if the table is full.
+    pub fn enrol(&self, id: u64, terms: Terms) -> bool {
+        assert!((1..=ID).contains(&id), "reader id out of range");
+        let owner = if terms.paces { id } else { id | LOOSE };
+        let take = |cursor: &Cursor<'_>| {
+            cursor.owner().compare_exchange(0, owner | JOINING, SeqCst, Relaxed).is_ok()
+        };
+        let Some(cursor) = (0..MAX_READERS).map(|index| self.cursor(index)).find(take) else {
             return false;
         };
         self.file.u64(CURSORS_USED).fetch_max(cursor.index as u64 + 1, Relaxed);
-        // Pairs with the fence before the writer's scan. Either the scan sees this cursor, whose
-        // old position holds the writer back, or it frees only records before `start`.
+        cursor.released().store(0, Release);
+        // Pairs with the fence in `Writer::raise_floor`. Either the writer sees this cursor and
+        // holds back, or this sees the floor below which it will overwrite.
         fence(SeqCst);
-        let start = self.head();
-        let recent = |offset| self.file.u64(offset).load(Relaxed);
-        cursor.next_sequence().store(start.sequence(recent(RECENT_SEQUENCE)), Relaxed);
-        cursor.released().store(start.position(recent(RECENT_POSITION)), Release);
-        cursor.owner().store(id, Release);
+        let start = self.point(if terms.from_oldest { FLOOR } else { HEAD });
+        cursor.next_sequence().store(start.sequence, Relaxed);
+        cursor.released().store(start.position, Release);
+        cursor.owner().store(owner, Release);
         true
     }
 
     /// Frees the cursor of a reader that is dead or has finished.
     pub fn remove_reader(&self, id: u64) {
         for cursor in self.cursors() {
-            let free = |owner| (owner & !JOINING == id).then_some(0);
+            let free = |owner| (owner & ID == id).then_some(0);
             let _ = cursor.owner().fetch_update(SeqCst, Relaxed, free);
         }
     }
@@ -171,9 +213,40 @@ impl Ring {
         self.head().has_ended()
     }
 
+    /// The sequence number of the writer's first record.
+    pub fn first_sequence(&self) -> u64 {
+        self.file.u64(FIRST_SEQUENCE).load(Relaxed)
+    }
+
+    /// The sequence number at the writer's mark, which is the first until it sets one.
+    pub fn mark(&self) -> u64 {
+        self.file.u64(MARK).load(Relaxed)
+    }
+
+    /// Reads a [`Packed`] word in full, however far the writer has come since the last look.
+    pub(super) fn point(&self, word: usize) -> Point {
+        let load = |offset| self.file.u64(offset).load(Acquire);
+        loop {
+            let (position, sequence) = (load(RECENT_POSITION), load(RECENT_SEQUENCE));
+            let packed = Packed(load(word));
+            if load(RECENT_POSITION) == position {
+                return Point {
+                    sequence: packed.sequence(sequence),
+                    position: packed.position(position),
+                };
+            }
+        }
+    }
+
+    /// Gives [`point`](Self::point) something to go by. The writer does so several times a lap.
+    pub(super) fn set_recent(&self, point: Point) {
+        self.file.u64(RECENT_SEQUENCE).store(point.sequence, Release);
+        self.file.u64(RECENT_POSITION).store(point.position, Release);
+    }
+
     #[inline]
-    pub(super) fn head(&self) -> Head {
-        Head(self.file.u64(HEAD).load(Acquire))
+    pub(super) fn head(&self) -> Packed {
+        Packed(self.file.u64(HEAD).load(Acquire))
     }
 
     #[inline]
@@ -189,14 +262,14 @@ impl Ring {
 
 #[cfg(test)]
 mod tests {
-    use super::Head;
+    use super::{Packed, Point};
 
     #[test]
-    fn a_head_is_widened_across_the_wrap_of_its_halves() {
+    fn a_point_is_widened_across_the_wrap_of_its_halves() {
         for boundary in [1 << 31, 1 << 32, 5 << 32] {
             for (exact, near) in [(boundary + 8, boundary - 4096), (boundary - 8, boundary + 4096)]
             {
-                let head = Head::new(exact + 1, exact, true);
+                let head = Packed::new(Point { sequence: exact + 1, position: exact }, true);
                 assert_eq!((head.sequence(near), head.position(near)), (exact + 1, exact));
                 assert!(head.has_ended());
             }

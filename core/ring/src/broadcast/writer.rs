@@ -1,11 +1,12 @@
 //! The writing end of a broadcast ring.
 
+use std::collections::VecDeque;
 use std::io;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 
 use super::ring::{
-    HEAD, Head, RECENT_POSITION, RECENT_SEQUENCE, Ring, STREAMING, WAKE_STATE, WAKE_WANTED,
-    WRITER_ASLEEP,
+    FIRST_SEQUENCE, FLOOR, HEAD, MARK, MAY_CUT_LOOSE, Packed, Point, Ring, STREAMING, WAKE_STATE,
+    WAKE_WANTED, WRITER_ASLEEP,
 };
 use crate::memory::fence;
 use crate::records::Producer;
@@ -16,12 +17,29 @@ use crate::records::Producer;
 /// cost a stream most of its rate. Sparse traffic, where readers sleep, keeps it.
 pub(crate) const COMMITS_BEFORE_STREAMING: u32 = 64;
 
+/// Old records are given up in this many steps a lap. The rest stay for readers that come late.
+const STEPS_PER_LAP: usize = 8;
+
+/// What a [`Writer`] is made with.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Plan {
+    /// The ring's bytes, which are rounded up to a power of two within the allowed range.
+    pub capacity: usize,
+    /// The number of the first record.
+    pub first_sequence: u64,
+    /// Whether [`Writer::cut_loose`] may be used. Readers then copy each record out of the ring.
+    pub may_cut_loose: bool,
+}
+
 /// The only writer of a ring.
 #[derive(Debug)]
 pub struct Writer {
     ring: Ring,
     producer: Producer,
     sequence: u64,
+    /// The points to which the floor may rise, oldest first.
+    steps: VecDeque<Point>,
+    next_step_at: u64,
     fenced_commits_left: u32,
     side_buffer_reserved: usize,
 }
@@ -33,15 +51,30 @@ pub struct Progress {
     pub id: u64,
     /// The sequence number of the first record that it has not taken.
     pub next_sequence: u64,
+    /// Whether the writer waits for it.
+    pub paces: bool,
 }
 
 impl Writer {
-    pub(crate) fn new(ring: Ring) -> Self {
+    pub(crate) fn new(ring: Ring, plan: Plan) -> Self {
+        let start = Point { sequence: plan.first_sequence, position: 0 };
+        ring.set_recent(start);
+        for (word, value) in [
+            (MAY_CUT_LOOSE, plan.may_cut_loose.into()),
+            (FIRST_SEQUENCE, start.sequence),
+            (MARK, start.sequence),
+            (FLOOR, Packed::new(start, false).0),
+            (HEAD, Packed::new(start, false).0),
+        ] {
+            ring.file.u64(word).store(value, Release);
+        }
         ring.file.prefault(ring.layout.side_buffer());
         Self {
             producer: Producer::new(ring.layout),
             ring,
-            sequence: 0,
+            sequence: start.sequence,
+            steps: VecDeque::with_capacity(2 * STEPS_PER_LAP),
+            next_step_at: 0,
             fenced_commits_left: COMMITS_BEFORE_STREAMING,
             side_buffer_reserved: 0,
         }
@@ -52,7 +85,7 @@ impl Writer {
         &self.ring
     }
 
-    /// The sequence number that the next record will have. The first is zero.
+    /// The sequence number that the next record will have.
     #[inline]
     pub fn next_sequence(&self) -> u64 {
         self.sequence
@@ -61,10 +94,7 @@ impl Writer {
     /// Whether the readers have left room for a record. Panics if `len` is well over 16 MiB.
     #[inline]
     pub fn has_room(&mut self, len: usize) -> bool {
-        self.producer.fits(len, self.producer.released) || {
-            self.scan_cursors();
-            self.producer.fits(len, self.producer.released)
-        }
+        self.producer.fits(len, self.producer.released) || self.raise_floor(len)
     }
 
     /// Lends room for a record, or returns `None` while a reader is too far behind. A claim that is
@@ -105,7 +135,10 @@ impl Writer {
     pub fn commit(&mut self, wake: impl FnMut(u64)) {
         let Some(committed) = self.producer.commit() else { return };
         self.sequence += 1;
-        self.ring.file.u64(HEAD).store(Head::new(self.sequence, committed, false).0, Release);
+        self.ring.file.u64(HEAD).store(Packed::new(self.head(), false).0, Release);
+        if committed >= self.next_step_at || committed == self.producer.side_buffer_busy_until {
+            self.add_step();
+        }
         let state = self.ring.file.u64(WAKE_STATE);
         if self.fenced_commits_left > 0 {
             self.fenced_commits_left -= 1;
@@ -121,9 +154,20 @@ impl Writer {
 
     /// Tells the readers that nothing more will come. Nothing may be committed afterwards.
     pub fn end(&mut self, wake: impl FnMut(u64)) {
-        let head = Head::new(self.sequence, self.producer.committed, true);
-        self.ring.file.u64(HEAD).store(head.0, Release);
+        self.ring.file.u64(HEAD).store(Packed::new(self.head(), true).0, Release);
         self.wake_sleepers(wake);
+    }
+
+    /// Sets the ring's [mark](Ring::mark) at the next record.
+    pub fn mark(&self) {
+        self.ring.file.u64(MARK).store(self.sequence, Relaxed);
+    }
+
+    /// Stops waiting for a reader. Panics unless the [`Plan`] allows it.
+    pub fn cut_loose(&self, id: u64) {
+        let may = self.ring.file.u64(MAY_CUT_LOOSE).load(Relaxed) != 0;
+        assert!(may, "readers of this ring borrow its records");
+        self.ring.cursors().for_each(|cursor| cursor.cut_loose(id));
     }
 
     /// Asks to be woken when a reader next frees room or catches up. Look once more for what you
@@ -139,6 +183,7 @@ impl Writer {
             Some(Progress {
                 id: cursor.reader()?,
                 next_sequence: cursor.next_sequence().load(Relaxed),
+                paces: cursor.paces(),
             })
         })
     }
@@ -151,25 +196,53 @@ impl Writer {
 
     /// The readers that leave no room for a record of `len` bytes.
     pub fn holders(&self, len: usize) -> impl Iterator<Item = u64> {
-        self.ring.cursors().filter_map(move |cursor| {
-            let id = cursor.holder()?;
-            let released = cursor.released().load(Relaxed).max(self.producer.released);
-            (!self.producer.fits(len, released)).then_some(id)
-        })
+        let fits = self.producer.fits(len, self.producer.released);
+        self.readers_before(if fits { 0 } else { self.floor_for(len).position })
+    }
+
+    fn readers_before(&self, position: u64) -> impl Iterator<Item = u64> {
+        (self.ring.cursors())
+            .filter(move |cursor| cursor.paces() && cursor.released().load(Acquire) < position)
+            .filter_map(|cursor| cursor.holder())
+    }
+
+    #[inline]
+    fn head(&self) -> Point {
+        Point { sequence: self.sequence, position: self.producer.committed }
     }
 
     #[cold]
-    fn scan_cursors(&mut self) {
-        self.ring.file.u64(RECENT_POSITION).store(self.producer.committed, Relaxed);
-        self.ring.file.u64(RECENT_SEQUENCE).store(self.sequence, Relaxed);
-        // Pairs with the fence in `Ring::enrol`.
+    fn add_step(&mut self) {
+        let head = self.head();
+        self.steps.push_back(head);
+        self.next_step_at = head.position + (self.ring.layout.capacity / STEPS_PER_LAP) as u64;
+        self.ring.set_recent(head);
+    }
+
+    /// The lowest floor that leaves room for a record.
+    fn floor_for(&self, len: usize) -> Point {
+        let step = self.steps.iter().find(|step| self.producer.fits(len, step.position));
+        step.copied().unwrap_or(self.head())
+    }
+
+    /// Gives up old records to make room for a new one, unless a reader still needs them.
+    #[cold]
+    fn raise_floor(&mut self, len: usize) -> bool {
+        let floor = self.floor_for(len);
+        let is_needed = || self.readers_before(floor.position).next().is_some();
+        if is_needed() {
+            return false;
+        }
+        self.ring.file.u64(FLOOR).store(Packed::new(floor, false).0, Release);
+        // Pairs with the fence in `Ring::enrol`, for a reader that is joining this instant, and
+        // with the one by which a reader checks its copy.
         fence(SeqCst);
-        let slowest = (self.ring.cursors())
-            .filter(|cursor| cursor.holder().is_some())
-            .map(|cursor| cursor.released().load(Acquire))
-            .fold(self.producer.committed, u64::min);
-        // A reader that is still joining shows an older position than the one it will start at.
-        self.producer.released = self.producer.released.max(slowest);
+        if is_needed() {
+            return false;
+        }
+        self.producer.released = floor.position;
+        self.steps.retain(|step| step.position > floor.position);
+        true
     }
 
     #[cold]

@@ -1,8 +1,8 @@
 use loom::thread;
 
 use crate::broadcast::reader::{Reader, Sleep, Status};
-use crate::broadcast::ring::{RECORDS, Ring};
-use crate::broadcast::writer::{COMMITS_BEFORE_STREAMING, Writer};
+use crate::broadcast::ring::{RECORDS, Ring, Terms};
+use crate::broadcast::writer::{COMMITS_BEFORE_STREAMING, Plan, Writer};
 use crate::records::Layout;
 use crate::{MappedFile, check};
 
@@ -16,7 +16,11 @@ fn view(file: &MappedFile) -> Ring {
 }
 
 fn join(file: &MappedFile, id: u64) -> Reader {
-    assert!(view(file).enrol(id));
+    join_on(Terms::LOSSLESS, file, id)
+}
+
+fn join_on(terms: Terms, file: &MappedFile, id: u64) -> Reader {
+    assert!(view(file).enrol(id, terms));
     Reader::attach(view(file), id).unwrap()
 }
 
@@ -41,7 +45,7 @@ fn read_to_end(mut reader: Reader, lengths: &[usize]) {
                 let expected = vec![record.sequence as u8; lengths[record.sequence as usize]];
                 assert_eq!(record.bytes, expected);
             }
-            Status::Empty => thread::yield_now(),
+            Status::Empty | Status::Overrun => thread::yield_now(),
             Status::Ended => return assert_eq!(reader.next_sequence(), lengths.len() as u64),
         }
     }
@@ -59,10 +63,25 @@ fn a_reader_that_joins_at_any_moment_gets_every_later_record() {
     for lengths in [&[HALF, HALF, HALF][..], &[LARGE, LARGE]] {
         check(2, move || {
             let file = MappedFile::new();
-            let writer = Writer::new(view(&file));
+            let writer = Writer::new(view(&file), Plan::default());
             thread::spawn(move || read_to_end(join(&file, 1), lengths));
             write_to_end(writer, lengths);
         });
+    }
+}
+
+#[test]
+fn a_reader_that_starts_at_the_oldest_record_or_holds_nobody_sees_nothing_torn() {
+    for lengths in [&[HALF, HALF, HALF][..], &[LARGE, LARGE]] {
+        for paces in [true, false] {
+            check(2, move || {
+                let file = MappedFile::new();
+                let writer = Writer::new(view(&file), Plan::default());
+                let terms = Terms { from_oldest: true, paces };
+                thread::spawn(move || read_to_end(join_on(terms, &file, 1), lengths));
+                write_to_end(writer, lengths);
+            });
+        }
     }
 }
 
@@ -71,7 +90,7 @@ fn joining_is_safe_while_the_writer_streams_without_fences() {
     const LENGTHS: [usize; COMMITS_BEFORE_STREAMING as usize + 2] = [LARGE; _];
     check(2, || {
         let file = MappedFile::new();
-        let mut writer = Writer::new(view(&file));
+        let mut writer = Writer::new(view(&file), Plan::default());
         for &len in &LENGTHS[2..] {
             send(&mut writer, len);
         }
@@ -84,7 +103,7 @@ fn joining_is_safe_while_the_writer_streams_without_fences() {
 fn the_writer_waits_for_the_slower_of_two_readers() {
     check(2, || {
         let file = MappedFile::new();
-        let mut writer = Writer::new(view(&file));
+        let mut writer = Writer::new(view(&file), Plan::default());
         let readers = [join(&file, 1), join(&file, 2)];
         send(&mut writer, LARGE);
         for mut reader in readers {
@@ -102,7 +121,7 @@ fn the_writer_waits_for_the_slower_of_two_readers() {
 fn a_cursor_passes_safely_to_a_new_reader() {
     check(2, || {
         let file = MappedFile::new();
-        let mut writer = Writer::new(view(&file));
+        let mut writer = Writer::new(view(&file), Plan::default());
         let mut first = join(&file, 1);
         send(&mut writer, LARGE);
         thread::spawn(move || {
@@ -126,7 +145,7 @@ fn a_reader_that_sleeps_soundly_is_woken_by_a_commit_and_by_the_end() {
     for act in [commit as fn(&mut Writer) -> bool, end] {
         check(4, move || {
             let file = MappedFile::new();
-            let (mut writer, reader) = (Writer::new(view(&file)), join(&file, 1));
+            let (mut writer, reader) = (Writer::new(view(&file), Plan::default()), join(&file, 1));
             let sleeper = thread::spawn(move || (reader.request_wake(), reader));
             let woke = act(&mut writer);
             assert!(woke || sleeper.join().unwrap().0 == Sleep::No);
@@ -138,16 +157,14 @@ fn a_reader_that_sleeps_soundly_is_woken_by_a_commit_and_by_the_end() {
 fn a_writer_that_sleeps_is_woken_by_a_release() {
     check(4, || {
         let file = MappedFile::new();
-        let (mut writer, mut reader) = (Writer::new(view(&file)), join(&file, 1));
+        let (mut writer, mut reader) = (Writer::new(view(&file), Plan::default()), join(&file, 1));
         send(&mut writer, LARGE);
         let waker = thread::spawn(move || {
             let mut woke = false;
-            assert_eq!(reader.poll(|| ()), Status::Ready);
-            reader.take();
-            reader.poll(|| woke = true);
-            woke
+            assert_eq!(reader.poll(|| woke = true), Status::Ready);
+            (woke, reader)
         });
         writer.request_wake();
-        assert!(writer.has_room(LARGE) || waker.join().unwrap());
+        assert!(writer.has_room(LARGE) || waker.join().unwrap().0);
     });
 }

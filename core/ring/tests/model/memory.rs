@@ -67,6 +67,15 @@ impl MappedFile {
         &self.words[offset / 8]
     }
 
+    /// A read that is allowed to race. Other threads may run between its words.
+    pub(crate) fn read(&self, offset: usize, bytes: &mut [u8]) {
+        for (chunk, offset) in bytes.chunks_mut(8).zip((offset % RECORDS..).step_by(8)) {
+            loom::thread::yield_now();
+            // SAFETY: loom runs one thread at a time, and none is in the middle of a write.
+            chunk.copy_from_slice(&unsafe { *self.buffer.bytes.get() }[offset..][..chunk.len()]);
+        }
+    }
+
     pub(crate) fn reserve(&self, _offset: usize, _len: usize) -> io::Result<()> {
         Ok(())
     }

@@ -2,11 +2,11 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use tickwire_ring::MappedFile;
-use tickwire_ring::broadcast::{MAX_READERS, Reader, Ring, Sleep, Status, Writer};
+use tickwire_ring::broadcast::{MAX_READERS, Plan, Reader, Ring, Sleep, Status, Terms, Writer};
 
 fn join(path: &Path, id: u64) -> Reader {
     let ring = Ring::open(path).unwrap();
-    assert!(ring.enrol(id));
+    assert!(ring.enrol(id, Terms::LOSSLESS));
     Reader::attach(ring, id).unwrap()
 }
 
@@ -16,7 +16,7 @@ fn readers_that_come_and_go_get_everything_from_their_enrolment() {
         let mut random = fastrand::Rng::with_seed(seed);
         let dir = tempfile::tempdir().unwrap();
         let path = dir.path().join("ring");
-        let mut writer = Writer::create(&path, 4096, b"").unwrap();
+        let mut writer = Writer::create(&path, Plan::default(), b"").unwrap();
         let mut readers = [1, 2, 3].map(|id| (id, join(&path, id), 0));
         let mut sent = Vec::new();
         for _ in 0..5000 {
@@ -54,7 +54,7 @@ fn readers_that_come_and_go_get_everything_from_their_enrolment() {
 fn only_a_stream_makes_a_reader_sleep_lightly_and_one_wake_up_ends_it() {
     let dir = tempfile::tempdir().unwrap();
     let path = dir.path().join("ring");
-    let mut writer = Writer::create(&path, 4096, b"").unwrap();
+    let mut writer = Writer::create(&path, Plan::default(), b"").unwrap();
     let mut reader = join(&path, 9);
     let mut send_and_read = |count, reader: &mut Reader| {
         let mut woken = Vec::new();
@@ -76,13 +76,13 @@ fn only_a_stream_makes_a_reader_sleep_lightly_and_one_wake_up_ends_it() {
 #[test]
 fn a_full_table_takes_a_reader_again_once_one_has_left() {
     let dir = tempfile::tempdir().unwrap();
-    let writer = Writer::create(&dir.path().join("ring"), 4096, b"about").unwrap();
+    let writer = Writer::create(&dir.path().join("ring"), Plan::default(), b"about").unwrap();
     let ring = writer.ring();
     assert_eq!(ring.description(), b"about");
-    assert!((1..=MAX_READERS as u64).all(|id| ring.enrol(id)));
-    assert!(!ring.enrol(1000));
+    assert!((1..=MAX_READERS as u64).all(|id| ring.enrol(id, Terms::LOSSLESS)));
+    assert!(!ring.enrol(1000, Terms::LOSSLESS));
     ring.remove_reader(17);
-    assert!(ring.enrol(1000));
+    assert!(ring.enrol(1000, Terms::LOSSLESS));
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! The four public endpoints on `shm://` channels.
 
+mod options;
+
 use std::sync::{Arc, mpsc};
 use std::task::{Context, Wake, Waker};
 use std::thread;
