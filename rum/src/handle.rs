@@ -2,17 +2,17 @@
 
 use crate::acknowledger::Acknowledger;
 use crate::pump::Pump;
-use crate::queue::{Gate, Owner};
+use crate::queue::{Line, Owner};
 use crate::{Dialling, Listening, Queue, inline};
 use std::collections::HashMap;
 use std::fmt::Debug;
 use std::net::SocketAddr;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::task::{Context, Poll};
 use std::time::Duration;
 use tickwire_protocol::{Counters, Disconnect, LinkEvent, Links, Notice, Peer, SourceStatus};
 use tickwire_reactor::background::{Arrival, Inlet, Remote, inlet, outlet};
-use tickwire_reactor::{Backend, Background, Error, EventLoop, Options, Result};
+use tickwire_reactor::{Backend, Background, Channel, Error, Options, Result, Role};
 
 const RING_CAPACITY: usize = 256 << 10;
 
@@ -25,12 +25,11 @@ pub type Connection = Rum<Dialling>;
 /// What a [`Listener`] and a [`Connection`] have in common.
 ///
 /// Dropping an end closes it, and discards the report that [`close`](Self::close) returns.
+/// The message in hand is then not marked as processed: an error may have cut its handling short.
 #[derive(Debug)]
 pub struct Rum<Side: Debug + 'static> {
-    /// The queues that [`Listener::send`] has opened.
-    replies: HashMap<Peer, HashMap<String, Queue>>,
-    /// Those of a dialler's queues, which open again once a disconnect has been heard of.
-    gates: Vec<Weak<Gate>>,
+    /// The outgoing queues by peer and name. A dialler's are for whichever peer it has.
+    lines: HashMap<Option<Peer>, HashMap<String, Arc<Line>>>,
     remote: Arc<Remote<Pump<Side>>>,
     inlet: Inlet<Peer, LinkEvent<'static>>,
     acknowledger: Acknowledger,
@@ -46,31 +45,18 @@ impl Listener {
 
     /// Like [`open`](Self::open), on a loop of the application's choice.
     pub fn open_on(background: &Background, channel: &str, pattern: &str) -> Result<Self> {
-        let (channel, pattern) = (channel.to_owned(), pattern.to_owned());
-        Self::start(background, move |event_loop| {
-            inline::Listener::open(event_loop, &channel, &pattern)
-        })
+        Self::start(background, channel, pattern, Role::Serve)
     }
 
     /// Sends on the queue called `name` to `peer`, and waits while that peer is behind.
     pub fn send(&mut self, peer: &Peer, name: &str, message: &[u8]) -> Result<u64> {
-        if let Some(queue) = self.replies.get_mut(peer).and_then(|queues| queues.get_mut(name)) {
-            return queue.send(message);
-        }
-        let queue = self.open_queue(Some(peer), name)?;
-        self.replies
-            .entry(peer.clone())
-            .or_default()
-            .entry(name.into())
-            .or_insert(queue)
-            .send(message)
+        self.queue(peer, name)?.send(message)
     }
 
     /// A handle on the queue called `name` to `peer`, for sending without waiting or from another
     /// thread. A queue has one handle at a time.
     pub fn queue(&mut self, peer: &Peer, name: &str) -> Result<Queue> {
-        let known = self.replies.get_mut(peer).and_then(|queues| queues.remove(name));
-        known.map_or_else(|| self.open_queue(Some(peer), name), Ok)
+        self.lend_queue(Some(peer.clone()), name)
     }
 
     /// Ends the connection to `peer` now. Its `Disconnected` event follows.
@@ -88,10 +74,7 @@ impl Connection {
 
     /// Like [`open`](Self::open), on a loop of the application's choice.
     pub fn open_on(background: &Background, channel: &str) -> Result<Self> {
-        let channel = channel.to_owned();
-        let connection = Self::start(background, move |event_loop| {
-            inline::Connection::open(event_loop, &channel)
-        })?;
+        let connection = Self::start(background, channel, "#", Role::Visit)?;
         let (remote, timeout) = (&connection.remote, connection.options.connect_timeout);
         match remote.wait_for(timeout, |pump| pump.has_connected.then_some(())) {
             Some(()) => Ok(connection),
@@ -101,24 +84,21 @@ impl Connection {
 
     /// A handle on the queue called `name`. A queue has one handle at a time.
     pub fn queue(&mut self, name: &str) -> Result<Queue> {
-        let queue = self.open_queue(None, name)?;
-        self.gates.retain(|gate| gate.strong_count() > 0);
-        self.gates.push(Arc::downgrade(&queue.gate));
-        Ok(queue)
+        self.lend_queue(None, name)
     }
 }
 
 impl<Side: Debug + 'static> Rum<Side> {
-    fn start(
-        background: &Background,
-        open: impl FnOnce(&EventLoop) -> Result<inline::Rum<Side>> + Send + 'static,
-    ) -> Result<Self> {
+    fn start(background: &Background, channel: &str, pattern: &str, role: Role) -> Result<Self> {
+        // Parsing may look a host name up, which must not stall the loop that others share.
+        let (channel, pattern) = (channel.parse::<Channel>()?, pattern.to_owned());
+        let options = channel.options.clone();
         let (feed, inlet) = inlet(background);
-        let remote = Remote::open(background, |event_loop| Ok(Pump::new(open(event_loop)?, feed)))?;
-        let options = remote.call(|pump| pump.end.channel.options.clone());
+        let remote = Remote::open(background, move |event_loop| {
+            Ok(Pump::new(inline::Rum::open_as(event_loop, channel, &pattern, role)?, feed))
+        })?;
         Ok(Self {
-            replies: HashMap::new(),
-            gates: Vec::new(),
+            lines: HashMap::new(),
             remote: Arc::new(remote),
             inlet,
             acknowledger: Acknowledger::new(options.acknowledge),
@@ -127,16 +107,22 @@ impl<Side: Debug + 'static> Rum<Side> {
         })
     }
 
-    fn open_queue(&mut self, peer: Option<&Peer>, name: &str) -> Result<Queue> {
-        let (peer, name) = (peer.cloned(), name.to_owned());
-        let wanted = (peer.clone(), name.clone());
-        let reserve = move |pump: &mut Pump<Side>| pump.reserve(wanted.0.as_ref(), &wanted.1);
-        let reserved = self.remote.wait_for(self.options.close_timeout, reserve);
-        let id = reserved.ok_or_else(|| Error::AlreadyOpen(name.clone()))??;
+    fn lend_queue(&mut self, peer: Option<Peer>, name: &str) -> Result<Queue> {
+        let queue = match self.lines.get(&peer).and_then(|lines| lines.get(name)) {
+            Some(line) => line.lend(),
+            None => {
+                let line = Arc::new(self.open_line(peer.clone(), name.into())?);
+                self.lines.entry(peer).or_default().entry(name.into()).or_insert(line).lend()
+            }
+        };
+        queue.ok_or_else(|| Error::AlreadyOpen(name.into()))
+    }
+
+    fn open_line(&self, peer: Option<Peer>, name: String) -> Result<Line> {
         let (outlet, drain) = outlet(self.remote.background(), RING_CAPACITY);
-        let gate = self.remote.call(move |pump| pump.attach(id, name, peer, drain))?;
+        let (id, gate) = self.remote.call(|pump| pump.open_queue(peer, name, drain))?;
         let owner = Arc::downgrade(&self.remote) as Weak<dyn Owner>;
-        Ok(Queue { id, outlet, gate, owner })
+        Ok(Line { id, gate, owner, spare: Mutex::new(Some(outlet)) })
     }
 
     /// Waits for the next event. Unless the channel says `ack=manual`, asking marks the previous
@@ -163,8 +149,9 @@ impl<Side: Debug + 'static> Rum<Side> {
             }
             Arrival::Event(event) => {
                 if let LinkEvent::Disconnected(disconnect) = &event {
-                    self.replies.remove(&disconnect.peer);
-                    self.gates.iter().filter_map(Weak::upgrade).for_each(|gate| gate.reopen());
+                    self.lines.remove(&Some(disconnect.peer.clone()));
+                    let dialled = self.lines.get(&None).into_iter().flat_map(HashMap::values);
+                    dialled.for_each(|line| line.gate.reopen());
                 }
                 Some(event)
             }
@@ -191,6 +178,7 @@ impl<Side: Debug + 'static> Rum<Side> {
     /// Waits until peers have processed everything or `close-timeout` passes, then disconnects.
     /// [`Error::InDoubt`] lists the rest, with what any unread `Disconnected` event held.
     pub fn close(mut self) -> Result<()> {
+        self.acknowledger.settle();
         let mut over = self.finish(Links::is_draining);
         let mut unread = Vec::new();
         while let Some(arrival) = self.inlet.next(Duration::ZERO) {
@@ -204,7 +192,6 @@ impl<Side: Debug + 'static> Rum<Side> {
 
     fn finish(&mut self, is_waiting: fn(&Links) -> bool) -> Vec<Disconnect> {
         self.is_closed = true;
-        self.acknowledger.settle();
         let is_done =
             move |pump: &mut Pump<Side>| !pump.has_backlog() && !is_waiting(&pump.end.links);
         self.remote.wait_for(self.options.close_timeout, move |pump| is_done(pump).then_some(()));
@@ -238,7 +225,7 @@ impl<Side: Debug + 'static> Drop for Rum<Side> {
             return;
         }
         if std::thread::panicking() {
-            // The message in hand is not marked as processed, and peers are not told all is well.
+            // Peers are not told that all is well.
             self.remote.wait_for(Duration::ZERO, |pump| {
                 pump.end.is_closed = true;
                 Some(())

@@ -26,16 +26,17 @@ pub type Connection = Rum<Dialling>;
 ///
 /// A message is written into the send log, and leaves with the next poll or [`flush`](Self::flush).
 /// Dropping an end closes it, and discards the report that [`close`](Self::close) returns.
+/// The message in hand is then not marked as processed: an error may have cut its handling short.
 #[derive(Debug)]
 pub struct Rum<Side> {
     pub(crate) links: Links,
     pub(crate) station: Station,
-    pub(crate) channel: Channel,
+    channel: Channel,
     acknowledger: Acknowledger,
     event_loop: EventLoop,
     role: Role,
-    /// The peer that a dialler's socket is connected to.
-    preferred: Option<SocketAddr>,
+    /// Whether a dialler's socket is connected to the address that it dials.
+    is_socket_connected: bool,
     last_turn: Time,
     pub(crate) is_closed: bool,
     side: PhantomData<Side>,
@@ -44,7 +45,7 @@ pub struct Rum<Side> {
 impl Listener {
     /// Listens on `channel`, and serves the queues that `pattern` selects; `#` is all of them.
     pub fn open(event_loop: &EventLoop, channel: &str, pattern: &str) -> Result<Self> {
-        Self::open_as(event_loop, channel, pattern, Role::Serve)
+        Self::open_as(event_loop, channel.parse()?, pattern, Role::Serve)
     }
 
     /// The queue called `name` to `peer`, which is opened on first use.
@@ -63,7 +64,7 @@ impl Listener {
 impl Connection {
     /// Starts to dial `channel`. The peer may send back on any queue.
     pub fn open(event_loop: &EventLoop, channel: &str) -> Result<Self> {
-        Self::open_as(event_loop, channel, "#", Role::Visit)
+        Self::open_as(event_loop, channel.parse()?, "#", Role::Visit)
     }
 
     /// The queue called `name`, which is opened on first use.
@@ -87,8 +88,13 @@ impl Connection {
 }
 
 impl<Side> Rum<Side> {
-    fn open_as(event_loop: &EventLoop, channel: &str, pattern: &str, role: Role) -> Result<Self> {
-        let (channel, patterns) = (channel.parse::<Channel>()?, vec![Pattern::new(pattern)?]);
+    pub(crate) fn open_as(
+        event_loop: &EventLoop,
+        channel: Channel,
+        pattern: &str,
+        role: Role,
+    ) -> Result<Self> {
+        let patterns = vec![Pattern::new(pattern)?];
         channel.check_use(Use::Queues)?;
         let station = Station::open(event_loop, &channel, role)?;
         let (secret, settings, last_turn) = (random_secret()?, station.settings(), now());
@@ -104,7 +110,7 @@ impl<Side> Rum<Side> {
             channel,
             event_loop: event_loop.clone(),
             role,
-            preferred: None,
+            is_socket_connected: false,
             last_turn,
             is_closed: false,
             side: PhantomData,
@@ -178,11 +184,11 @@ impl<Side> Rum<Side> {
     /// Waits until peers have processed everything or `close-timeout` passes, then disconnects.
     /// [`Error::InDoubt`] lists the rest.
     pub fn close(mut self) -> Result<()> {
+        self.acknowledger.settle();
         report(self.finish(Links::is_draining))
     }
 
     fn finish(&mut self, is_waiting: fn(&Links) -> bool) -> Vec<Disconnect> {
-        self.acknowledger.settle();
         let timeout = self.channel.options.close_timeout;
         self.event_loop
             .clone()
@@ -221,12 +227,14 @@ impl<Side> Rum<Side> {
         self.station.backend()
     }
 
+    /// A listener on a wildcard address may answer from another than the one that was dialled.
+    /// A socket that is connected there would not hear its successor.
     #[inline]
-    fn prefer_peer(&mut self) {
-        if let Some(peer) = self.links.peers().next()
-            && self.preferred.replace(peer.address) != Some(peer.address)
-        {
-            self.station.prefer(peer.address);
+    fn connect_socket(&mut self) {
+        let dialled = self.station.address();
+        if !self.is_socket_connected && self.peers().any(|peer| peer.address == dialled) {
+            self.is_socket_connected = true;
+            self.station.prefer(dialled);
         }
     }
 }
@@ -251,7 +259,7 @@ impl<Side> Endpoint for Rum<Side> {
             .station
             .receive(|from, packet, outputs| self.links.handle_packet(now, from, packet, outputs));
         if work > 0 && self.role == Role::Visit {
-            self.prefer_peer();
+            self.connect_socket();
         }
         work
     }
@@ -263,7 +271,6 @@ impl<Side> Endpoint for Rum<Side> {
 
 impl<Side> Drop for Rum<Side> {
     fn drop(&mut self) {
-        // After a panic, the message in hand is not marked as processed.
         if !self.is_closed && !std::thread::panicking() {
             // Nobody hears what was processed, so it is enough that everything has arrived.
             self.finish(Links::is_delivering);

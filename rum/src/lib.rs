@@ -7,6 +7,7 @@
 #![forbid(unsafe_code)]
 
 mod acknowledger;
+mod gate;
 mod handle;
 pub mod inline;
 mod pump;

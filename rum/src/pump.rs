@@ -1,7 +1,8 @@
 //! The background loop's side of a handle: moves messages between the rings and the inline end.
 
+use crate::gate::Gate;
 use crate::inline;
-use crate::queue::{Gate, Owner};
+use crate::queue::{Line, Owner, Stage};
 use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,13 +30,32 @@ struct Outgoing {
     gate: Arc<Gate>,
     /// The number of the first message in the ring.
     next: u64,
-    /// Messages before this one belong to a connection that is over, and are reported as unsent.
+    /// Messages before this one can no longer be delivered, and are reported as unsent.
     void_before: u64,
 }
 
 impl Outgoing {
     fn goes_to(&self, peer: &Peer) -> bool {
         self.peer.as_ref().is_none_or(|own| own == peer)
+    }
+
+    /// Moves messages from the ring into the send log, and returns how many.
+    #[inline]
+    fn pump<Side>(&mut self, end: &mut inline::Rum<Side>) -> usize {
+        self.drain.pump(|_, message| {
+            if self.next >= self.void_before {
+                // Events may wait behind unread messages, and senders must not wait for them.
+                match end.try_send(self.id, message) {
+                    Err(Error::Refused(Refusal::Disconnected)) => {
+                        self.void_before = self.gate.shut()
+                    }
+                    Err(Error::Refused(Refusal::NotServed)) => self.gate.refuse(),
+                    sent => drop(sent?),
+                }
+            }
+            self.next += 1;
+            Ok(())
+        })
     }
 }
 
@@ -44,42 +64,22 @@ impl<Side> Pump<Side> {
         Self { end, has_connected: false, feed, queues: Vec::new() }
     }
 
-    /// The queue's id, unless an earlier handle's messages have yet to leave their ring.
-    pub fn reserve(&mut self, peer: Option<&Peer>, name: &str) -> Option<Result<QueueId>> {
-        let id = self.end.open_queue(peer, name);
-        match self.queues.iter().find(|queue| id.as_ref().is_ok_and(|&id| id == queue.id)) {
-            Some(earlier) if earlier.drain.is_abandoned() => None,
-            Some(_) => Some(Err(Error::AlreadyOpen(name.into()))),
-            None => Some(id),
-        }
-    }
-
-    pub fn attach(
+    /// Opens a queue that `drain` feeds for as long as its peer, or a dialler, lasts.
+    pub fn open_queue(
         &mut self,
-        id: QueueId,
-        name: String,
         peer: Option<Peer>,
+        name: String,
         drain: Drain,
-    ) -> Result<Arc<Gate>> {
-        let next = self.end.progress(id).ok_or(Refusal::Disconnected)?.accepted;
-        let gate = Arc::new(Gate::new(next));
-        self.queues.push(Outgoing {
-            id,
-            name,
-            peer,
-            drain,
-            gate: gate.clone(),
-            next,
-            void_before: 0,
-        });
-        Ok(gate)
+    ) -> Result<(QueueId, Arc<Gate>)> {
+        let (id, gate) = (self.end.open_queue(peer.as_ref(), &name)?, Arc::<Gate>::default());
+        let queue = Outgoing { id, name, peer, drain, gate: gate.clone(), next: 0, void_before: 0 };
+        self.queues.push(queue);
+        Ok((id, gate))
     }
 
-    /// Whether messages wait in a ring for a peer that may still take them.
+    /// Whether messages wait in a ring.
     pub fn has_backlog(&self) -> bool {
-        self.queues
-            .iter()
-            .any(|queue| !queue.drain.is_empty() && !self.end.links.is_refused(queue.id))
+        self.queues.iter().any(|queue| !queue.drain.is_empty())
     }
 
     /// Disconnects at once, and returns how each connection ended.
@@ -95,7 +95,7 @@ impl<Side> Pump<Side> {
             queue.void_before = queue.gate.shut();
             let progress = self.end.progress(queue.id).unwrap_or_default();
             let progress = Progress { accepted: queue.void_before, ..progress };
-            queue.gate.record_last_progress(progress);
+            queue.gate.record_ending(progress);
             disconnect.in_doubt.retain(|known| known.queue != queue.name);
             disconnect.in_doubt.extend(InDoubt::of(&queue.name, progress));
         }
@@ -114,6 +114,8 @@ impl<Side> Pump<Side> {
                     self.feed.push_event(LinkEvent::Connected(peer))
                 }
                 LinkEvent::Refused(peer, name) => {
+                    let is_it = |queue: &&Outgoing| queue.goes_to(&peer) && queue.name == name;
+                    self.queues.iter().filter(is_it).for_each(|queue| queue.gate.refuse());
                     self.feed.push_event(LinkEvent::Refused(peer, name))
                 }
                 LinkEvent::Disconnected(mut disconnect) => {
@@ -139,26 +141,7 @@ impl<Side> Pump<Side> {
 
 impl<Side> Endpoint for Pump<Side> {
     fn transmit(&mut self, now: Time) -> usize {
-        let mut moved = 0;
-        self.queues.retain_mut(|queue| {
-            moved += queue.drain.pump(|_, message| {
-                if queue.next >= queue.void_before {
-                    match self.end.try_send(queue.id, message) {
-                        // The event may wait behind unread messages; senders must not wait for it.
-                        Err(Error::Refused(Refusal::Disconnected)) => {
-                            queue.void_before = queue.gate.shut()
-                        }
-                        sent => drop(sent?),
-                    }
-                }
-                queue.next += 1;
-                Ok(())
-            });
-            // What was voided is reported from here, so the queue stays until that has been done.
-            let is_reported =
-                || self.end.progress(queue.id).is_none_or(|known| known.accepted == queue.next);
-            !(queue.drain.is_finished() && is_reported())
-        });
+        let moved: usize = self.queues.iter_mut().map(|queue| queue.pump(&mut self.end)).sum();
         // Pumping may have taken long, and sent frames at later times than `now`.
         moved + self.end.transmit(if moved > 0 { tickwire_reactor::now() } else { now })
     }
@@ -179,22 +162,19 @@ impl<Side> Endpoint for Pump<Side> {
 }
 
 impl<Side: Debug + 'static> Owner for Remote<Pump<Side>> {
-    fn wait_for_progress(
-        &self,
-        queue: QueueId,
-        timeout: Duration,
-        test: Box<dyn Fn(Progress) -> bool + Send>,
-    ) -> Result<Option<Progress>> {
+    fn wait_for(&self, line: &Line, stage: Stage, end: u64, timeout: Duration) -> Result<Progress> {
+        let (id, gate) = (line.id, line.gate.clone());
         let outcome = self.wait_for(timeout, move |pump| {
-            // A new connection's progress says nothing of messages that the old one left in doubt.
-            let is_shut = pump.queues.iter().any(|known| known.id == queue && known.gate.is_shut());
-            match pump.end.progress(queue).filter(|_| !is_shut) {
-                Some(progress) if test(progress) => Some(Ok(progress)),
-                Some(_) if pump.end.links.is_refused(queue) => Some(Err(Refusal::NotServed)),
-                Some(_) => None,
-                None => Some(Err(Refusal::Disconnected)),
+            // A new connection's progress says nothing of messages that an old one left in doubt.
+            let ending = gate.ending_of(end);
+            match ending.or_else(|| pump.end.progress(id)) {
+                Some(progress) if stage(progress) >= end => Some(Ok(progress)),
+                Some(_) if ending.is_none() => gate.check().err().map(Err),
+                _ => Some(Err(Refusal::Disconnected)),
             }
         });
-        Ok(outcome.transpose()?)
+        let timed_out =
+            || Error::TimedOut(format!("the peer to confirm the messages before {end}"));
+        Ok(outcome.ok_or_else(timed_out)??)
     }
 }

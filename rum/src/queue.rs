@@ -1,85 +1,59 @@
 //! The application's handle on one outgoing queue.
 
+use crate::gate::Gate;
 use std::fmt::Debug;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::task::{Context, Poll};
 use std::time::Duration;
 use tickwire_protocol::{Progress, QueueId, Refusal};
 use tickwire_reactor::background::Outlet;
 use tickwire_reactor::{Error, Result};
 
-/// Numbers a queue's messages, and lets the loop stop the numbering at an exact point. So every
-/// send either fails or is listed in the `Disconnected` event, whatever the threads' timing.
-#[derive(Debug)]
-pub(crate) struct Gate {
-    count: AtomicU64,
-    /// Where the queue stood when its latest connection ended.
-    last_progress: Mutex<Option<Progress>>,
-}
-
-impl Gate {
-    const SHUT: u64 = 1 << 63;
-
-    pub fn new(next_sequence: u64) -> Self {
-        Self { count: AtomicU64::new(next_sequence), last_progress: Mutex::new(None) }
-    }
-
-    #[inline]
-    fn pass(&self) -> Option<u64> {
-        let next = |count| (count & Self::SHUT == 0).then_some(count + 1);
-        self.count.fetch_update(Ordering::AcqRel, Ordering::Acquire, next).ok()
-    }
-
-    #[inline]
-    pub fn is_shut(&self) -> bool {
-        self.count.load(Ordering::Relaxed) & Self::SHUT != 0
-    }
-
-    /// The number of the next message.
-    pub fn count(&self) -> u64 {
-        self.count.load(Ordering::Acquire) & !Self::SHUT
-    }
-
-    /// Lets no more messages through, and returns the count.
-    pub fn shut(&self) -> u64 {
-        self.count.fetch_or(Self::SHUT, Ordering::AcqRel) & !Self::SHUT
-    }
-
-    pub fn record_last_progress(&self, progress: Progress) {
-        *self.last_progress.lock().unwrap_or_else(PoisonError::into_inner) = Some(progress);
-    }
-
-    fn last_progress(&self) -> Option<Progress> {
-        *self.last_progress.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub fn reopen(&self) {
-        self.count.fetch_and(!Self::SHUT, Ordering::AcqRel);
-    }
-}
+/// Which of a [`Progress`]'s positions is waited for.
+pub(crate) type Stage = fn(Progress) -> u64;
 
 /// The end that a queue belongs to, whichever side that is.
 pub(crate) trait Owner: Debug + Send + Sync {
-    /// Waits until the queue's progress passes `test`, its connection ends, or `timeout` passes.
-    fn wait_for_progress(
-        &self,
-        queue: QueueId,
-        timeout: Duration,
-        test: Box<dyn Fn(Progress) -> bool + Send>,
-    ) -> Result<Option<Progress>>;
+    /// Waits until `stage` reaches `end`, it no longer can, or `timeout` passes.
+    fn wait_for(&self, line: &Line, stage: Stage, end: u64, timeout: Duration) -> Result<Progress>;
+}
+
+/// An outgoing queue, which outlives its handles: each takes up the ring where the last left it.
+#[derive(Debug)]
+pub(crate) struct Line {
+    pub id: QueueId,
+    pub gate: Arc<Gate>,
+    pub owner: Weak<dyn Owner>,
+    /// The ring's end, while no handle has it.
+    pub spare: Mutex<Option<Outlet>>,
+}
+
+impl Line {
+    /// The handle, unless the application has it already.
+    pub fn lend(self: &Arc<Self>) -> Option<Queue> {
+        self.spare().take().map(|outlet| Queue { outlet: Some(outlet), line: self.clone() })
+    }
+
+    fn spare(&self) -> MutexGuard<'_, Option<Outlet>> {
+        self.spare.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    #[cold]
+    fn explain(&self, refusal: Refusal) -> Error {
+        if self.owner.strong_count() == 0 { Refusal::Ended } else { refusal }.into()
+    }
 }
 
 /// Sends on one named queue of one connection. It can be moved to another thread.
 ///
 /// When the connection is lost, sends fail until its `Disconnected` event has been read. A
-/// dialler's queue then carries on over the next connection.
+/// dialler's queue then carries on over the next connection. Dropping the handle leaves the queue
+/// and its messages as they are.
 #[derive(Debug)]
 pub struct Queue {
-    pub(crate) id: QueueId,
-    pub(crate) outlet: Outlet,
-    pub(crate) gate: Arc<Gate>,
-    pub(crate) owner: Weak<dyn Owner>,
+    /// Present until the handle is dropped.
+    outlet: Option<Outlet>,
+    line: Arc<Line>,
 }
 
 /// The place for one message. Fill all of it, since it may hold bytes of earlier messages, then
@@ -112,44 +86,49 @@ impl Queue {
     /// Lends the place for a message of `len` bytes. After `timeout` it gives [`Error::WouldBlock`].
     #[inline]
     pub fn claim(&mut self, len: usize, timeout: Duration) -> Result<QueueClaim<'_>> {
-        let claimed = self.outlet.claim(0, &[], len, timeout);
-        if self.gate.is_shut() {
-            return Err(Refusal::Disconnected.into());
-        }
+        let claimed = self.outlet().claim(0, &[], len, timeout);
+        self.line.gate.check().map_err(|refusal| self.line.explain(refusal))?;
         claimed.map(|()| QueueClaim(self))
     }
 
     /// For async runtimes: ready once a message of `len` bytes would not have to wait.
     pub fn poll_ready(&mut self, context: &Context<'_>, len: usize) -> Poll<()> {
-        self.outlet.poll_ready(context, len)
+        self.outlet().poll_ready(context, len)
     }
 
     /// How many of the messages the peer has received and processed.
     pub fn progress(&self) -> Result<Progress> {
-        self.wait_for(Duration::ZERO, |_, _| true)
+        self.wait_for(|_| u64::MAX, Duration::ZERO)
     }
 
-    /// Waits until the peer has received all that was sent so far.
+    /// Waits until the peer has received all that was sent so far. It fails if the connection
+    /// that took the latest message ends first; earlier connections' events speak for theirs.
     pub fn wait_until_received(&self, timeout: Duration) -> Result<Progress> {
-        self.wait_for(timeout, |progress, end| progress.received >= end)
+        self.wait_for(|progress| progress.received, timeout)
     }
 
-    /// Waits until the peer's application has processed all that was sent so far.
+    /// Like [`wait_until_received`](Self::wait_until_received), until the peer's application has
+    /// processed it all.
     pub fn wait_until_processed(&self, timeout: Duration) -> Result<Progress> {
-        self.wait_for(timeout, |progress, end| progress.processed >= end)
+        self.wait_for(|progress| progress.processed, timeout)
     }
 
-    fn wait_for(&self, timeout: Duration, test: fn(Progress, u64) -> bool) -> Result<Progress> {
-        let (owner, accepted) = (self.owner.upgrade().ok_or(Refusal::Ended)?, self.gate.count());
-        let test = move |progress| test(progress, accepted);
-        // A peer may confirm everything and close in one breath.
-        let progress =
-            owner.wait_for_progress(self.id, timeout, Box::new(test)).or_else(|error| {
-                self.gate.last_progress().filter(|&last| test(last)).map(Some).ok_or(error)
-            })?;
-        let timed_out =
-            || Error::TimedOut(format!("the peer to confirm the messages before {accepted}"));
-        progress.map(|progress| Progress { accepted, ..progress }).ok_or_else(timed_out)
+    fn wait_for(&self, stage: Stage, timeout: Duration) -> Result<Progress> {
+        let (owner, accepted) =
+            (self.line.owner.upgrade().ok_or(Refusal::Ended)?, self.line.gate.count());
+        let progress = owner.wait_for(&self.line, stage, accepted, timeout)?;
+        Ok(Progress { accepted, ..progress })
+    }
+
+    #[inline]
+    fn outlet(&mut self) -> &mut Outlet {
+        self.outlet.as_mut().expect("only dropping the handle takes its outlet")
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        *self.line.spare() = self.outlet.take();
     }
 }
 
@@ -157,14 +136,14 @@ impl QueueClaim<'_> {
     /// The message's bytes.
     #[inline]
     pub fn bytes(&mut self) -> &mut [u8] {
-        self.0.outlet.claimed()
+        self.0.outlet().claimed()
     }
 
     /// Accepts the message and returns its sequence number, unless the connection was just lost.
     #[inline]
     pub fn commit(self) -> Result<u64> {
-        let sequence = self.0.gate.pass().ok_or(Refusal::Disconnected)?;
-        self.0.outlet.commit();
+        let sequence = self.0.line.gate.pass()?;
+        self.0.outlet().commit();
         Ok(sequence)
     }
 }

@@ -57,7 +57,10 @@ impl Links {
         let connection = connection.filter(|connection| connection.serial == queue.serial);
         match connection.map(|connection| (connection.state, &mut connection.sender)) {
             Some((State::Open, sender)) => {
-                self.schedule.wake(queue.slot);
+                // Waking for a send that is refused would keep a held-up loop from ever sleeping.
+                if sender.has_room(queue.stream) {
+                    self.schedule.wake(queue.slot);
+                }
                 Ok((sender, queue.stream))
             }
             Some((State::Dialling { .. }, _)) => Err(Refusal::WouldBlock),

@@ -267,6 +267,12 @@ impl Sender {
         sequence
     }
 
+    /// Whether a message may start a frame.
+    #[inline]
+    pub(crate) fn has_room(&self, stream: StreamId) -> bool {
+        self.streams[stream.index()].check_room(0, &self.session).is_ok()
+    }
+
     /// A frame is open only while its stream is scheduled or waits for a status, so a message that
     /// fits in one needs no wake-up of its own.
     fn append(&mut self, stream: StreamId, prefix: Prefix, message: &[u8]) {

@@ -64,9 +64,18 @@ impl Outlet {
 
     #[cold]
     fn wait_for_room(&self, len: usize, timeout: Duration) -> Result<()> {
-        self.shared.room.wait(self.background.idle(), timeout, || self.is_ready(len));
-        let error = self.shared.error.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        // The error is read as part of the condition, since it may be gone a moment later.
+        let mut error = None;
+        self.shared.room.wait(self.background.idle(), timeout, || {
+            error = self.error();
+            error.is_some() || self.writer.has_room(len)
+        });
         error.map_or(Ok(()), Err)
+    }
+
+    fn error(&self) -> Option<Error> {
+        self.shared.is_failing.load(Ordering::Acquire).then_some(())?;
+        self.shared.error.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     fn is_ready(&self, len: usize) -> bool {
@@ -142,16 +151,6 @@ impl Drain {
     /// Whether pumping now could get a record through.
     pub fn has_work(&self) -> bool {
         !self.is_stalled && !self.is_empty()
-    }
-
-    /// Whether the application's end is gone.
-    pub fn is_abandoned(&self) -> bool {
-        self.reader.is_abandoned()
-    }
-
-    /// Whether the application's end is gone and all that it wrote has been passed on.
-    pub fn is_finished(&self) -> bool {
-        self.reader.is_abandoned() && self.is_empty()
     }
 }
 

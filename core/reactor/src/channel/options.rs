@@ -32,7 +32,7 @@ impl fmt::Display for Backend {
 /// When a queue's message counts as processed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Acknowledge {
-    /// When the application asks for the next event, or closes.
+    /// When the application asks for the next event, or calls `close`.
     Auto,
     /// When the application marks its receipt.
     Manual,
