@@ -1,6 +1,7 @@
 //! The network side of [`inline::Subscriber`](crate::inline::Subscriber), which documents the
 //! methods.
 
+use tickwire_protocol::wire::Body;
 use tickwire_protocol::{Counters, Event, Labels, Notice, Pattern, Receiver, SourceStatus, Time};
 use tickwire_reactor::{
     Backend, Channel, Endpoint, EventLoop, Result, Role, Station, now, random_secret,
@@ -73,8 +74,13 @@ impl Endpoint for Subscriber {
     }
 
     #[inline]
-    fn receive(&mut self, now: Time) -> usize {
+    fn receive(&mut self, mut now: Time) -> usize {
         self.station.receive(|from, packet, outputs| {
+            // A heartbeat relates the two clocks. Were ours read before it arrived, a join would
+            // start after messages that were sent since the subscriber opened.
+            if matches!(packet.body, Body::Heartbeat(..)) {
+                now = self::now();
+            }
             self.receiver.handle_packet(now, from, packet, outputs)
         })
     }
