@@ -74,6 +74,10 @@ impl Station {
             .then(|| Interface::choose(&interfaces, options.interface.as_deref()))
             .transpose()
             .map_err(|problem| channel.error(problem))?;
+        if is_group && interface.as_ref().is_some_and(|named| named.address == Ipv6Addr::LOCALHOST)
+        {
+            return Err(channel.error("Linux has no IPv6 multicast on lo: use an IPv4 group"));
+        }
         let scope = |address| interface.as_ref().map_or(address, |named| named.scope(address));
         let bind = |address| socket::bind(scope(address), interface.as_ref(), options);
         let open = |socket, traffic| event_loop.backends().open(socket, traffic, options);

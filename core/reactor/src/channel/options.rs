@@ -1,8 +1,9 @@
 //! The options in a channel's query. docs/channels.md describes each.
 
 use super::{Address, Use};
+use std::collections::BTreeSet;
 use std::fmt::{self, Debug};
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -109,7 +110,7 @@ const KEYS: &[(&str, u8, Setter)] = &[
     ("iface", RMM | RUM, |o, _, v| set(&mut o.interface, Ok(Some(v.into())))),
     ("io", RMM | RUM, |o, _, v| set(&mut o.backend, backend(v))),
     ("ttl", GROUP, |o, _, v| set(&mut o.ttl, number(v, 0..=255))),
-    ("source", GROUP, |o, _, v| set(&mut o.sources, v.split(',').map(address).collect())),
+    ("source", GROUP, |o, _, v| set(&mut o.sources, addresses(v))),
     ("mtu", RMM | RUM, |o, _, v| set(&mut o.mtu, number(v, 700..=9216).map(Some))),
     ("socket-buffer", RMM | RUM, |o, _, v| set(&mut o.socket_buffer, size(v, 64 << 10..=1 << 29))),
     ("ring-size", SHM, |o, _, v| set(&mut o.ring_size, size(v, 4 << 10..=1 << 29).map(Some))),
@@ -206,6 +207,12 @@ fn check_together(
     if !settings.reliable && settings.start != Start::Live {
         return refuse("from needs repairs to fetch history, so it cannot go with reliable=off");
     }
+    if let Address::Unicast(SocketAddr::V6(host)) = address
+        && host.ip().is_unicast_link_local()
+        && (host.scope_id(), &options.interface) == (0, &None)
+    {
+        return refuse("a link-local address needs its interface: add iface=NAME");
+    }
     if let Address::Group(group) = address
         && options.sources.iter().any(|source| source.is_ipv4() != group.is_ipv4())
     {
@@ -247,9 +254,12 @@ fn percentage(text: &str) -> Result<f64, Problem> {
     percent.map(|percent| percent / 100.0).ok_or("give a percentage, such as 1%".into())
 }
 
-fn address(text: &str) -> Result<IpAddr, Problem> {
-    let address = text.parse::<IpAddr>().ok().filter(|address| !address.is_multicast());
-    address.ok_or("give publishers' addresses, with commas between them".into())
+fn addresses(text: &str) -> Result<Vec<IpAddr>, Problem> {
+    let is_host = |address: &IpAddr| !address.is_multicast() && !address.is_unspecified();
+    // The kernel refuses to join the same source twice.
+    let hosts: Option<BTreeSet<_>> =
+        text.split(',').map(|host| host.trim().parse().ok().filter(is_host)).collect();
+    hosts.map(Vec::from_iter).ok_or("give publishers' addresses, with commas between them".into())
 }
 
 fn name(text: &str) -> Result<String, Problem> {
