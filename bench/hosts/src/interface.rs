@@ -1,6 +1,6 @@
 //! One end of a virtual cable: its settings and its faults.
 
-use std::net::{IpAddr, UdpSocket};
+use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
@@ -74,7 +74,11 @@ impl Interface {
             message.attributes.push(AddressAttribute::Local(address));
             netlink::route(libc::RTM_NEWADDR, NLM_F_CREATE, &message)?;
             // Even unchecked, an IPv6 address stays tentative until a kernel worker has run.
-            wait_until(|| Ok(UdpSocket::bind((address, 0)).is_ok()))
+            let mut local = SocketAddr::new(address, 0);
+            if let SocketAddr::V6(local) = &mut local {
+                local.set_scope_id(message.header.index);
+            }
+            wait_until(|| Ok(UdpSocket::bind(local).is_ok()))
         })
     }
 
