@@ -111,6 +111,8 @@ fn a_wrong_interface_is_refused_with_the_candidates(io: Io) {
     }
     assert_says(open("iface=10.0.0.0/8"), &["eth0", "eth1", "name one"]);
     assert_says(open("iface=eth0&mtu=9000"), &["mtu=9000", "1500"]);
+    let on_loopback = io.channel("rmm://[ff15::1]:5000", "iface=lo");
+    assert_says(Publisher::open(&on_loopback, "topic"), &["on lo", "IPv4 group"]);
     let elsewhere = io.channel("rum://10.0.0.2:5001", "");
     assert_says(Listener::open(&elsewhere, "#"), &["10.0.0.2:5001", "this host's own addresses"]);
 }
