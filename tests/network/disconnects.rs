@@ -73,7 +73,7 @@ fn every_send_from_another_thread_fails_or_is_accounted_for(io: Io) {
         });
         let mut first = 0;
         for round in 1..=20 {
-            let peer = expect_peer(&mut listener);
+            let peer = wait_for(|| listener.peers().pop());
             let read = first + round * 7;
             listener.expect_run(first..read);
             listener.disconnect(&peer);

@@ -106,19 +106,21 @@ fn inline_endpoints_do_not_allocate(io: Io) {
     });
 }
 
-/// Streams 360 MB flat out to a reader that pauses. The limit holds for both ends together.
+/// Streams flat out to a reader that pauses, until buffers have reached their size and two million
+/// more messages have added nothing. The limit holds for both ends together.
 fn expect_flat_memory(sink: &mut impl Sink, tap: &mut impl Tap) {
-    let resident = [(); 6].map(|()| {
+    let mut resident = Vec::new();
+    while !matches!(resident[..], [.., earlier, _, _, _, latest] if latest <= earlier + 1) {
+        assert!(resident.len() < 30, "MiB after each round: {resident:?}");
         thread::scope(|scope| {
             scope.spawn(|| (0..500_000).for_each(|_| _ = sink.offer(&[7; 120], PATIENCE).unwrap()));
             thread::sleep(MOMENT);
             (0..500_000).for_each(|_| tap.next_message(|_| ()));
         });
-        process::memory("VmRSS")
-    });
+        resident.push(process::memory("VmRSS"));
+    }
     let peak = process::memory("VmHWM");
-    eprintln!("resident: {resident:?} MiB, peak {peak} MiB");
-    assert!(peak < 64 && resident[5] <= resident[1] + 8);
+    assert!(peak < 64, "the peak was {peak} MiB");
 }
 
 fn a_topic_needs_little_memory_and_no_more_with_time(io: Io) {
