@@ -18,7 +18,7 @@ mod readiness;
 mod station;
 
 pub use background::Background;
-pub use channel::{Acknowledge, Address, Backend, Channel, Options, Use};
+pub use channel::{Acknowledge, Address, Backend, Channel, Options, Use, XdpMode};
 pub use claim::Claim;
 pub use clock::now;
 pub use error::{Error, Result};

@@ -31,6 +31,22 @@ pub(crate) struct Readiness {
     urgent_in_epoll: Cell<usize>,
     next_look: Cell<Time>,
     just_slept: Cell<bool>,
+    turn: Rc<Cell<u64>>,
+}
+
+/// Lets something that many ports share do its work once in each turn of the loop.
+#[derive(Debug)]
+pub(crate) struct Turns {
+    current: Rc<Cell<u64>>,
+    seen: u64,
+}
+
+impl Turns {
+    /// Whether this is the first time of asking in this turn.
+    #[inline]
+    pub fn is_new(&mut self) -> bool {
+        std::mem::replace(&mut self.seen, self.current.get()) != self.seen
+    }
 }
 
 /// Says whether one descriptor may have something to read. Drop it no later than the descriptor.
@@ -59,6 +75,7 @@ impl Readiness {
             urgent_in_epoll: Cell::new(0),
             next_look: Cell::new(Time::ZERO),
             just_slept: Cell::new(false),
+            turn: Rc::default(),
         })
     }
 
@@ -70,9 +87,18 @@ impl Readiness {
         mio::Waker::new(self.poll.borrow().0.registry(), WAKE_UP)
     }
 
+    pub fn turns(&self) -> Turns {
+        Turns { current: self.turn.clone(), seen: 0 }
+    }
+
+    /// Whether one more urgent descriptor would be read outright, rather than through epoll.
+    pub fn can_read_directly(&self) -> bool {
+        self.idle != Idle::Block && self.direct.get() < MAX_DIRECT
+    }
+
     /// Watches `fd`. An urgent one carries messages, and is looked at on every turn.
     pub fn watch(self: &Rc<Self>, fd: BorrowedFd<'_>, is_urgent: bool) -> io::Result<Watch> {
-        let is_direct = is_urgent && self.idle != Idle::Block && self.direct.get() < MAX_DIRECT;
+        let is_direct = is_urgent && self.can_read_directly();
         let (fd, flag) = (fd.as_raw_fd(), Rc::new(Cell::new(true)));
         // A socket in an epoll set costs its sender a callback, which a spinning loop can spare.
         if !(is_direct && self.idle == Idle::Spin) {
@@ -92,9 +118,10 @@ impl Readiness {
         Ok(watch)
     }
 
-    /// Brings the flags up to date, without waiting.
+    /// Begins a turn: brings the flags up to date, without waiting.
     #[inline]
     pub fn refresh(&self, now: Time) {
+        self.turn.update(|turn| turn + 1);
         if self.flags.borrow().is_empty() {
             return;
         }

@@ -1,6 +1,6 @@
 //! A network endpoint's sockets, and the chores that every such endpoint shares.
 
-use crate::backend::{Port, Traffic, socket};
+use crate::backend::{Choice, Port, Traffic, socket};
 use crate::interface::Interface;
 use crate::key_file::read_key_file;
 use crate::{Address, Backend, Channel, Error, EventLoop, Result, random_secret};
@@ -17,6 +17,9 @@ const DEFAULT_MTU: usize = 1500;
 const FLUSH_RETRY: Duration = Duration::from_micros(50);
 /// Sends that fail for less than this are only counted.
 const FAILURE_NOTICE_DELAY: Duration = Duration::from_millis(100);
+const GROUP_TAKEN: &str = "another socket on this host holds the group's port and cannot share it. \
+    Subscribers with io=xdp share a group only with each other, on one loop. Stop the other \
+    program, or use the same io= for both";
 
 /// The part that an endpoint plays at its channel's address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,7 +43,7 @@ pub struct Station {
     opener: Option<Opener>,
     address: SocketAddr,
     settings: Settings,
-    backend: Backend,
+    choice: Choice,
     has_unflushed: bool,
     failure: Option<Failure>,
     is_failure_lasting: bool,
@@ -80,7 +83,10 @@ impl Station {
         }
         let scope = |address| interface.as_ref().map_or(address, |named| named.scope(address));
         let bind = |address| socket::bind(scope(address), interface.as_ref(), options);
-        let open = |socket, traffic| event_loop.backends().open(socket, traffic, options);
+        let link = interface.as_ref().or_else(|| routed(&interfaces, address));
+        let backends = event_loop.backends();
+        let choice = backends.choose(options, link).map_err(|problem| channel.error(problem))?;
+        let open = |socket, traffic| backends.open(&choice, socket, traffic, options);
 
         let own_address = match &interface {
             _ if !is_group && role == Role::Serve => address,
@@ -95,22 +101,26 @@ impl Station {
                     .map_err(failed("send to"))?;
             }
             (Some(interface), Role::Visit) if is_group => {
-                let joined = bind(address).map_err(failed("bind a socket for"))?;
+                let joined = bind(address).map_err(|cause| match cause.kind() {
+                    io::ErrorKind::AddrInUse => channel.error(GROUP_TAKEN),
+                    _ => failed("bind a socket for")(cause),
+                })?;
                 socket::join(&joined, address.ip(), interface, &options.sources)
                     .map_err(failed("join"))?;
-                group = Some(open(joined, Traffic::Messages).map_err(failed("open"))?.0);
+                group = Some(open(joined, Traffic::Messages).map_err(failed("open"))?);
             }
             _ => {}
         }
-        let link_mtu = link_mtu(&socket, interface.as_ref(), &interfaces, address)
+        let link_mtu = least_mtu(&socket, link.map_or(&interfaces, std::slice::from_ref))
             .map_err(failed("read the MTU for"))?;
+        let in_socket = socket.recv_buffer_size().map_err(failed("read the buffer size for"))?;
         let settings = Settings {
             frame_size: frame_size(channel, address, link_mtu)?,
-            socket_buffer: socket.recv_buffer_size().map_err(failed("read the buffer size for"))?,
+            socket_buffer: choice.capacity(in_socket),
             ..channel.settings.clone()
         };
         let traffic = if is_group { Traffic::Control } else { Traffic::Messages };
-        let (port, backend) = open(socket, traffic).map_err(failed("open"))?;
+        let port = open(socket, traffic).map_err(failed("open"))?;
         Ok(Self {
             outputs: Outputs::default(),
             port,
@@ -119,7 +129,7 @@ impl Station {
             opener,
             address: scope(address),
             settings,
-            backend,
+            choice,
             has_unflushed: false,
             failure: None,
             is_failure_lasting: false,
@@ -143,7 +153,12 @@ impl Station {
 
     /// The back end that really runs.
     pub fn backend(&self) -> Backend {
-        self.backend
+        self.choice.backend()
+    }
+
+    /// Why that back end runs, and in what mode.
+    pub fn backend_reason(&self) -> &str {
+        &self.choice.reason
     }
 
     /// From now on all traffic is with `peer`.
@@ -156,6 +171,7 @@ impl Station {
         let mut counters = self.outputs.counters;
         let ports = self.group.iter().chain([&self.port]);
         counters.socket_drops = ports.filter_map(|port| socket::drops(port.socket()).ok()).sum();
+        counters.socket_drops += self.choice.drops();
         counters
     }
 
@@ -279,22 +295,17 @@ fn unspecified(like: SocketAddr) -> IpAddr {
     if like.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() }
 }
 
-/// The MTU of the interface that leads to `address`, or the least of all if that is not known.
-fn link_mtu(
-    socket: &socket2::Socket,
-    named: Option<&Interface>,
-    all: &[Interface],
-    address: SocketAddr,
-) -> io::Result<usize> {
-    let routed = || {
-        // Connecting sends nothing, but makes the kernel pick a route and an address of ours.
-        let probe = std::net::UdpSocket::bind((unspecified(address), 0)).ok()?;
-        probe.connect(address).ok()?;
-        let own = probe.local_addr().ok().filter(|_| !address.ip().is_unspecified())?;
-        all.iter().find(|interface| interface.address == own.ip())
-    };
-    let candidates = named.or_else(routed).map_or(all, std::slice::from_ref);
-    candidates.iter().try_fold(usize::MAX, |least, interface| {
+/// The interface that leads to `address`, or that has it.
+fn routed(all: &[Interface], address: SocketAddr) -> Option<&Interface> {
+    // Connecting sends nothing, but makes the kernel pick a route and an address of ours.
+    let probe = std::net::UdpSocket::bind((unspecified(address), 0)).ok()?;
+    probe.connect(address).ok()?;
+    let own = probe.local_addr().ok().filter(|_| !address.ip().is_unspecified())?;
+    all.iter().find(|interface| interface.address == own.ip())
+}
+
+fn least_mtu(socket: &socket2::Socket, interfaces: &[Interface]) -> io::Result<usize> {
+    interfaces.iter().try_fold(usize::MAX, |least, interface| {
         Ok(least.min(socket::interface_mtu(socket, &interface.name)?))
     })
 }

@@ -2,17 +2,19 @@
 
 #![allow(unsafe_code)]
 
+mod choice;
 mod lossy;
 pub(crate) mod socket;
 mod sockets;
+mod uring;
+mod xdp;
 
-use crate::readiness::Readiness;
-use crate::{Backend, Options};
+pub(crate) use choice::{Backends, Choice};
+
 use socket2::Socket;
 use std::fmt::Debug;
 use std::io;
 use std::net::SocketAddr;
-use std::rc::Rc;
 use tickwire_protocol::Wire;
 
 /// One bound UDP port.
@@ -48,29 +50,4 @@ pub(crate) struct SendReport {
 pub(crate) enum Traffic {
     Messages,
     Control,
-}
-
-/// What the ports of one loop share.
-#[derive(Debug)]
-pub(crate) struct Backends {
-    readiness: Rc<Readiness>,
-    buffers: sockets::SharedBuffers,
-}
-
-impl Backends {
-    pub fn new(readiness: Rc<Readiness>) -> Self {
-        Self { readiness, buffers: Default::default() }
-    }
-
-    /// Puts a bound socket behind the back end that `options` ask for.
-    pub fn open(
-        &self,
-        socket: Socket,
-        traffic: Traffic,
-        options: &Options,
-    ) -> io::Result<(Box<dyn Port>, Backend)> {
-        let port =
-            sockets::SocketPort::new(socket, traffic, &self.readiness, self.buffers.clone())?;
-        Ok((lossy::wrap(Box::new(port), options.loss), Backend::Sockets))
-    }
 }

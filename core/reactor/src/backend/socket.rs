@@ -1,10 +1,11 @@
 //! Making and inspecting the kernel sockets that every back end starts from.
 
-use crate::Options;
 use crate::interface::Interface;
+use crate::{Backend, Options};
 use libc::c_int;
 use socket2::{Domain, SockAddr, Socket, Type};
 use std::io;
+use std::mem::MaybeUninit;
 use std::net::{IpAddr, SocketAddr};
 use std::os::fd::AsRawFd;
 
@@ -33,12 +34,20 @@ pub(crate) fn bind(
         socket.set_multicast_all_v6(false)?;
         socket.set_only_v6(true)?;
     }
+    // Without GRO datagrams merely arrive one by one.
+    let _ = set_option(&socket, libc::SOL_UDP, libc::UDP_GRO, &1);
     if let Some(interface) = interface {
         // Answers then leave by the named interface too, whatever the routes say.
         socket.bind_device(Some(interface.name.as_bytes()))?;
     }
     // Only a group's port is shared. A second listener on a unicast port must be refused.
-    socket.set_reuse_address(address.ip().is_multicast())?;
+    if address.ip().is_multicast() {
+        // AF_XDP takes a group away from the host's other sockets. The kernel lets sockets share
+        // a port only if they ask in the same way, so whichever kind comes second is refused.
+        let is_xdp = options.backend == Some(Backend::Xdp);
+        socket.set_reuse_port(is_xdp)?;
+        socket.set_reuse_address(!is_xdp)?;
+    }
     socket.bind(&address.into())?;
     Ok(socket)
 }
@@ -87,12 +96,18 @@ fn storage(address: IpAddr) -> libc::sockaddr_storage {
     unsafe { *storage.view_as() }
 }
 
-pub(crate) fn interface_mtu(socket: &Socket, name: &str) -> io::Result<usize> {
+/// A blank question about the interface called `name`.
+pub(super) fn interface_request(name: &str) -> libc::ifreq {
     // SAFETY: all zeroes is a valid `ifreq`.
     let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
     for (slot, byte) in request.ifr_name[..libc::IFNAMSIZ - 1].iter_mut().zip(name.bytes()) {
         *slot = byte as libc::c_char;
     }
+    request
+}
+
+pub(crate) fn interface_mtu(socket: &Socket, name: &str) -> io::Result<usize> {
+    let mut request = interface_request(name);
     // SAFETY: SIOCGIFMTU reads the name, which ends in NUL, and writes within the request.
     check(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCGIFMTU, &raw mut request) })?;
     // SAFETY: the call has set this member of the union.
@@ -101,12 +116,27 @@ pub(crate) fn interface_mtu(socket: &Socket, name: &str) -> io::Result<usize> {
 
 /// Datagrams dropped for want of room. Asking on demand keeps this off the receive path.
 pub(crate) fn drops(socket: &Socket) -> io::Result<u64> {
-    let mut figures = [0u32; libc::SK_MEMINFO_DROPS as usize + 1];
-    let mut len = size_of_val(&figures) as libc::socklen_t;
-    let (fd, out) = (socket.as_raw_fd(), figures.as_mut_ptr().cast());
-    // SAFETY: the kernel writes at most `len` bytes, which is the size of `figures`.
-    check(unsafe { libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_MEMINFO, out, &raw mut len) })?;
-    Ok(figures[libc::SK_MEMINFO_DROPS as usize].into())
+    memory_figure(socket, libc::SK_MEMINFO_DROPS)
+}
+
+/// One of the figures that the kernel keeps about a socket's memory.
+pub(super) fn memory_figure(socket: &Socket, which: c_int) -> io::Result<u64> {
+    type Figures = [u32; libc::SK_MEMINFO_DROPS as usize + 1];
+    // SAFETY: these are integers.
+    let figures: Figures = unsafe { option(socket, libc::SOL_SOCKET, libc::SO_MEMINFO) }?;
+    Ok(figures[which as usize].into())
+}
+
+/// # Safety
+///
+/// Any bytes must make a valid `T`.
+pub(super) unsafe fn option<T>(socket: &Socket, level: c_int, name: c_int) -> io::Result<T> {
+    let (mut value, mut len) = (MaybeUninit::<T>::zeroed(), size_of::<T>() as libc::socklen_t);
+    let (fd, out) = (socket.as_raw_fd(), value.as_mut_ptr().cast());
+    // SAFETY: the kernel writes at most `len` bytes, which is the size of `value`.
+    check(unsafe { libc::getsockopt(fd, level, name, out, &raw mut len) })?;
+    // SAFETY: every byte is set, and the caller vouches for the rest.
+    Ok(unsafe { value.assume_init() })
 }
 
 pub(super) fn set_option<T>(

@@ -2,7 +2,7 @@
 
 mod options;
 
-pub use options::{Acknowledge, Backend, Options};
+pub use options::{Acknowledge, Backend, Options, XdpMode};
 
 use crate::{Error, Result};
 use std::fmt;

@@ -17,6 +17,10 @@ use tickwire_protocol::{Pace, Settings, Start, Tag, check_name};
 pub enum Backend {
     /// UDP sockets.
     Sockets,
+    /// UDP sockets, driven through io_uring.
+    Uring,
+    /// AF_XDP, which bypasses the kernel's network stack.
+    Xdp,
     /// Shared memory, which `shm://` channels use in place of datagrams.
     Shm,
 }
@@ -25,7 +29,27 @@ impl fmt::Display for Backend {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Sockets => "sockets",
+            Self::Uring => "uring",
+            Self::Xdp => "xdp",
             Self::Shm => "shm",
+        })
+    }
+}
+
+/// Where the XDP program runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum XdpMode {
+    /// In the driver.
+    Native,
+    /// In the kernel's common code, which works with any driver and is slower.
+    Generic,
+}
+
+impl fmt::Display for XdpMode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Native => "native",
+            Self::Generic => "generic",
         })
     }
 }
@@ -47,6 +71,12 @@ pub struct Options {
     pub interface: Option<String>,
     /// `io`, unless it is `auto`.
     pub backend: Option<Backend>,
+    /// `sqpoll`: whether a kernel thread drives the io_uring.
+    pub sqpoll: bool,
+    /// `napi`: whether the io_uring polls the device's queue.
+    pub napi: bool,
+    /// `xdp-mode`, unless the best is wanted.
+    pub xdp_mode: Option<XdpMode>,
     /// `ttl`.
     pub ttl: u8,
     /// `source`: the only publishers to hear; empty for any.
@@ -76,6 +106,9 @@ impl Default for Options {
         Self {
             interface: None,
             backend: None,
+            sqpoll: false,
+            napi: false,
+            xdp_mode: None,
             ttl: 1,
             sources: Vec::new(),
             mtu: None,
@@ -109,6 +142,9 @@ const SHORTEST_TIMEOUT: Duration = Duration::from_millis(10);
 const KEYS: &[(&str, u8, Setter)] = &[
     ("iface", RMM | RUM, |o, _, v| set(&mut o.interface, Ok(Some(v.into())))),
     ("io", RMM | RUM, |o, _, v| set(&mut o.backend, backend(v))),
+    ("sqpoll", RMM | RUM, |o, _, v| set(&mut o.sqpoll, switch(v))),
+    ("napi", RMM | RUM, |o, _, v| set(&mut o.napi, switch(v))),
+    ("xdp-mode", RMM | RUM, |o, _, v| set(&mut o.xdp_mode, word(v, [("native", XdpMode::Native), ("generic", XdpMode::Generic)]).map(Some))),
     ("ttl", GROUP, |o, _, v| set(&mut o.ttl, number(v, 0..=255))),
     ("source", GROUP, |o, _, v| set(&mut o.sources, addresses(v))),
     ("mtu", RMM | RUM, |o, _, v| set(&mut o.mtu, number(v, 700..=9216).map(Some))),
@@ -196,6 +232,12 @@ fn check_together(
     address: &Address,
 ) -> Result<(), Problem> {
     let refuse = |problem: &str| Err(problem.into());
+    if (options.sqpoll || options.napi) && options.backend != Some(Backend::Uring) {
+        return refuse("sqpoll and napi have no effect without io=uring");
+    }
+    if options.xdp_mode.is_some() && options.backend != Some(Backend::Xdp) {
+        return refuse("xdp-mode has no effect without io=xdp");
+    }
     if settings.join_time >= settings.peer_timeout {
         return refuse("join-time must be shorter than peer-timeout");
     }
@@ -277,7 +319,8 @@ fn switch(text: &str) -> Result<bool, Problem> {
 }
 
 fn backend(text: &str) -> Result<Option<Backend>, Problem> {
-    word(text, [("auto", None), ("sockets", Some(Backend::Sockets))])
+    let [sockets, uring, xdp] = [Backend::Sockets, Backend::Uring, Backend::Xdp].map(Some);
+    word(text, [("auto", None), ("sockets", sockets), ("uring", uring), ("xdp", xdp)])
 }
 
 fn pace(text: &str) -> Result<Pace, Problem> {

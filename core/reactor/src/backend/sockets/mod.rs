@@ -1,9 +1,9 @@
 //! The sockets back end. It makes plain libc calls, so preloaded stacks can accelerate it.
 
-mod receive;
-mod send;
+pub(super) mod receive;
+pub(super) mod send;
 
-use super::{Port, SendReport, Traffic, socket};
+use super::{Port, SendReport, Traffic};
 use crate::Watch;
 use crate::readiness::Readiness;
 use receive::ReceiveBuffers;
@@ -36,8 +36,6 @@ impl SocketPort {
         readiness: &Rc<Readiness>,
         buffers: SharedBuffers,
     ) -> io::Result<Self> {
-        // Without GRO datagrams merely arrive one by one.
-        let _ = socket::set_option(&socket, libc::SOL_UDP, libc::UDP_GRO, &1);
         let watch = readiness.watch(socket.as_fd(), traffic == Traffic::Messages)?;
         Ok(Self { watch, socket, buffers, transmitter: Transmitter::default(), is_busy: false })
     }

@@ -8,7 +8,7 @@ use std::{fmt, io, mem, ptr};
 
 pub(super) const BATCH: usize = 32;
 /// Holds the largest run. The odd size keeps the buffers' first lines in different cache sets.
-const BUFFER_LEN: usize = (64 << 10) + 1536 + 64;
+pub(crate) const BUFFER_LEN: usize = (64 << 10) + 1536 + 64;
 
 /// Room for the one control message that a socket is set to deliver.
 #[derive(Clone, Copy)]
@@ -18,11 +18,44 @@ struct GroMessage {
     segment_size: libc::c_int,
 }
 
+/// What the kernel says about a run.
 #[derive(Clone, Copy)]
-struct Slot {
+#[repr(C)]
+pub(crate) struct Envelope {
     /// Large enough for an IPv4 address too.
     from: libc::sockaddr_in6,
     control: GroMessage,
+}
+
+impl Envelope {
+    pub const NAME_LEN: usize = mem::offset_of!(Self, control);
+    pub const CONTROL_LEN: usize = size_of::<GroMessage>();
+
+    /// Passes the datagrams of `run` to `sink`.
+    #[inline]
+    pub fn deliver(
+        &self,
+        has_control: bool,
+        flags: libc::c_int,
+        mut run: &[u8],
+        sink: &mut dyn FnMut(SocketAddr, &[u8]),
+    ) {
+        let GroMessage { header, segment_size } = self.control;
+        let is_joined =
+            has_control && (header.cmsg_level, header.cmsg_type) == (libc::SOL_UDP, libc::UDP_GRO);
+        let size = if is_joined { segment_size as usize } else { run.len() };
+        if flags & libc::MSG_TRUNC != 0 {
+            // A frame that was cut short would pass for a whole one.
+            run = &run[..run.len() - run.len() % size];
+        }
+        let from = socket_address(&self.from);
+        run.chunks(size.max(1)).for_each(|datagram| sink(from, datagram));
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Slot {
+    envelope: Envelope,
     buffer: libc::iovec,
 }
 
@@ -54,12 +87,12 @@ impl ReceiveBuffers {
         slot.buffer.iov_base = self.bytes.as_mut_ptr().wrapping_add(index * BUFFER_LEN).cast();
         slot.buffer.iov_len = BUFFER_LEN;
         let header = &mut self.headers[index].msg_hdr;
-        header.msg_name = (&raw mut slot.from).cast();
-        header.msg_namelen = size_of::<libc::sockaddr_in6>() as _;
+        header.msg_name = (&raw mut slot.envelope.from).cast();
+        header.msg_namelen = Envelope::NAME_LEN as _;
         header.msg_iov = &raw mut slot.buffer;
         header.msg_iovlen = 1;
-        header.msg_control = (&raw mut slot.control).cast();
-        header.msg_controllen = size_of::<GroMessage>() as _;
+        header.msg_control = (&raw mut slot.envelope.control).cast();
+        header.msg_controllen = Envelope::CONTROL_LEN as _;
     }
 
     /// Reads at most `most` runs and passes their datagrams to `sink`. Returns the runs read.
@@ -83,17 +116,9 @@ impl ReceiveBuffers {
         };
         for index in 0..count {
             let (header, slot) = (&self.headers[index], &self.slots[index]);
-            let mut run = &self.bytes[index * BUFFER_LEN..][..header.msg_len as usize];
-            let is_joined = header.msg_hdr.msg_controllen > 0
-                && (slot.control.header.cmsg_level, slot.control.header.cmsg_type)
-                    == (libc::SOL_UDP, libc::UDP_GRO);
-            let size = if is_joined { slot.control.segment_size as usize } else { run.len() };
-            if header.msg_hdr.msg_flags & libc::MSG_TRUNC != 0 {
-                // A frame that was cut short would pass for a whole one.
-                run = &run[..run.len() - run.len() % size];
-            }
-            let from = socket_address(&slot.from);
-            run.chunks(size.max(1)).for_each(|datagram| sink(from, datagram));
+            let run = &self.bytes[index * BUFFER_LEN..][..header.msg_len as usize];
+            let libc::msghdr { msg_controllen, msg_flags, .. } = header.msg_hdr;
+            slot.envelope.deliver(msg_controllen > 0, msg_flags, run, sink);
             self.prepare(index);
         }
         Ok(count)

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::{io, mem};
 
-const BATCH: usize = 64;
+pub(crate) const BATCH: usize = 64;
 
 /// The control message that has the kernel cut a run into datagrams.
 #[repr(C)]
@@ -17,8 +17,32 @@ struct SegmentMessage {
     segment_size: u16,
 }
 
+/// A way to hand the kernel messages for one socket.
+pub(crate) trait Courier {
+    fn socket(&self) -> &Socket;
+
+    /// Does what `sendmmsg` does, without waiting for room.
+    ///
+    /// # Safety
+    ///
+    /// Whatever the headers point at must be valid until the call returns.
+    unsafe fn send_messages(&self, headers: &mut [libc::mmsghdr]) -> io::Result<usize>;
+}
+
+impl Courier for Socket {
+    fn socket(&self) -> &Socket {
+        self
+    }
+
+    unsafe fn send_messages(&self, headers: &mut [libc::mmsghdr]) -> io::Result<usize> {
+        let (fd, count) = (self.as_raw_fd(), headers.len() as _);
+        // SAFETY: the caller vouches for the headers.
+        check(unsafe { libc::sendmmsg(fd, headers.as_mut_ptr(), count, 0) })
+    }
+}
+
 #[derive(Debug, Default)]
-pub(super) struct Transmitter {
+pub(crate) struct Transmitter {
     /// Lone datagrams are copied here, which costs far less than a system call for each.
     bytes: Vec<u8>,
     gathered: Vec<(Option<SockAddr>, Range<usize>)>,
@@ -29,10 +53,10 @@ pub(super) struct Transmitter {
 }
 
 impl Transmitter {
-    pub fn prefer(&mut self, socket: &Socket, peer: SocketAddr) {
-        self.flush(socket);
+    pub fn prefer(&mut self, courier: &impl Courier, peer: SocketAddr) {
+        self.flush(courier);
         // On failure datagrams go on naming their destinations.
-        self.connected = socket.connect(&peer.into()).is_ok().then_some(peer);
+        self.connected = courier.socket().connect(&peer.into()).is_ok().then_some(peer);
     }
 
     #[inline]
@@ -43,17 +67,17 @@ impl Transmitter {
     #[inline]
     pub fn send(
         &mut self,
-        socket: &Socket,
+        courier: &impl Courier,
         to: SocketAddr,
         run: &[u8],
         frame_size: usize,
     ) -> usize {
         if run.len() > frame_size && !self.is_offload_broken {
-            if !self.flush(socket) {
+            if !self.flush(courier) {
                 return 0;
             }
             let count = run.len().div_ceil(frame_size);
-            match retry(|| send_segmented(socket, self.name(to).as_ref(), run, frame_size)) {
+            match retry(|| send_segmented(courier, self.name(to).as_ref(), run, frame_size)) {
                 Err(error) if is_about_offload(&error) => {
                     self.is_offload_broken = true;
                     self.report.offload_error = Some(error);
@@ -61,12 +85,12 @@ impl Transmitter {
                 result => return self.settle(result.map(|_| count), count),
             }
         }
-        run.chunks(frame_size).take_while(|datagram| self.gather(socket, to, datagram)).count()
+        run.chunks(frame_size).take_while(|datagram| self.gather(courier, to, datagram)).count()
     }
 
     #[inline]
-    fn gather(&mut self, socket: &Socket, to: SocketAddr, datagram: &[u8]) -> bool {
-        if self.gathered.len() == BATCH && !self.flush(socket) {
+    fn gather(&mut self, courier: &impl Courier, to: SocketAddr, datagram: &[u8]) -> bool {
+        if self.gathered.len() == BATCH && !self.flush(courier) {
             return false;
         }
         let start = self.bytes.len();
@@ -77,10 +101,10 @@ impl Transmitter {
 
     /// Sends what was gathered. False if the socket has no room for all of it.
     #[inline]
-    pub fn flush(&mut self, socket: &Socket) -> bool {
+    pub fn flush(&mut self, courier: &impl Courier) -> bool {
         while !self.gathered.is_empty() {
             // A batch that stops early hides its error, which the next attempt meets first.
-            let result = retry(|| self.send_gathered(socket));
+            let result = retry(|| self.send_gathered(courier));
             match self.settle(result, 1) {
                 0 => return false,
                 done => drop(self.gathered.drain(..done)),
@@ -108,15 +132,16 @@ impl Transmitter {
     }
 
     #[inline]
-    fn send_gathered(&self, socket: &Socket) -> io::Result<usize> {
+    fn send_gathered(&self, courier: &impl Courier) -> io::Result<usize> {
+        let socket = courier.socket();
         match &self.gathered[..] {
             [(Some(to), bytes)] => socket.send_to(&self.bytes[bytes.clone()], to).map(|_| 1),
             [(None, bytes)] => socket.send(&self.bytes[bytes.clone()]).map(|_| 1),
-            _ => self.send_batch(socket),
+            _ => self.send_batch(courier),
         }
     }
 
-    fn send_batch(&self, socket: &Socket) -> io::Result<usize> {
+    fn send_batch(&self, courier: &impl Courier) -> io::Result<usize> {
         // SAFETY: these are C structs of integers and pointers, for which all zeroes is valid.
         let (mut buffers, mut headers): ([libc::iovec; BATCH], [libc::mmsghdr; BATCH]) =
             unsafe { mem::zeroed() };
@@ -125,14 +150,13 @@ impl Transmitter {
         {
             header.msg_hdr = message(to.as_ref(), &self.bytes[bytes.clone()], buffer);
         }
-        let count = self.gathered.len() as _;
-        // SAFETY: the first `count` headers point at addresses and bytes that outlive the call.
-        check(unsafe { libc::sendmmsg(socket.as_raw_fd(), headers.as_mut_ptr(), count, 0) })
+        // SAFETY: these headers point at addresses and bytes that outlive the call.
+        unsafe { courier.send_messages(&mut headers[..self.gathered.len()]) }
     }
 }
 
 fn send_segmented(
-    socket: &Socket,
+    courier: &impl Courier,
     to: Option<&SockAddr>,
     run: &[u8],
     frame_size: usize,
@@ -146,7 +170,7 @@ fn send_segmented(
     header.msg_control = (&raw mut control).cast();
     header.msg_controllen = size_of::<SegmentMessage>() as _;
     // SAFETY: the header points at an address, bytes and a control message that outlive the call.
-    check(unsafe { libc::sendmsg(socket.as_raw_fd(), &raw const header, 0) })
+    unsafe { courier.send_messages(&mut [libc::mmsghdr { msg_hdr: header, msg_len: 0 }]) }
 }
 
 fn message(to: Option<&SockAddr>, bytes: &[u8], buffer: &mut libc::iovec) -> libc::msghdr {
