@@ -118,6 +118,11 @@ impl Readiness {
         Ok(watch)
     }
 
+    /// Makes the loop wake when `fd` becomes readable, unless it never sleeps.
+    pub fn wake_on(self: &Rc<Self>, fd: BorrowedFd<'_>) -> io::Result<Option<Watch>> {
+        (self.idle != Idle::Spin).then(|| self.watch(fd, false)).transpose()
+    }
+
     /// Begins a turn: brings the flags up to date, without waiting.
     #[inline]
     pub fn refresh(&self, now: Time) {

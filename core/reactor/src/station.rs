@@ -157,8 +157,8 @@ impl Station {
     }
 
     /// Why that back end runs, and in what mode.
-    pub fn backend_reason(&self) -> &str {
-        &self.choice.reason
+    pub fn backend_reason(&self) -> String {
+        self.choice.reason.clone()
     }
 
     /// From now on all traffic is with `peer`.

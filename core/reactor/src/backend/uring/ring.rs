@@ -1,16 +1,15 @@
 //! One io_uring instance, and the sockets that are registered with it.
 
 use super::buffers::Buffers;
+use crate::Watch;
 use crate::backend::sockets::send::BATCH;
 use crate::readiness::{Readiness, Turns};
-use crate::{Idle, Watch};
 use io_uring::types::{Fixed, Napi, SubmitArgs, Timespec};
 use io_uring::{IoUring, cqueue, opcode, squeue};
-use rustix::event::{EventfdFlags, eventfd};
 use rustix::process::{Resource, getrlimit};
 use socket2::Socket;
 use std::net::SocketAddr;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd};
 use std::rc::Rc;
 use std::{fmt, io};
 
@@ -32,11 +31,11 @@ pub(crate) struct Setup {
 }
 
 pub(crate) struct Ring {
+    _watch: Option<Watch>,
     uring: IoUring,
+    readiness: Rc<Readiness>,
     setup: Setup,
     turns: Turns,
-    /// Deferred work does not make the ring's own descriptor readable, but it signals this.
-    _wake_up: Option<(Watch, OwnedFd)>,
     layout: Box<libc::msghdr>,
     /// A port's index here is also its registered file and its buffer group.
     ports: Vec<Option<Reception>>,
@@ -47,6 +46,7 @@ pub(crate) struct Ring {
 struct Reception {
     buffers: Buffers,
     is_armed: bool,
+    _watch: Option<Watch>,
 }
 
 impl Ring {
@@ -65,17 +65,12 @@ impl Ring {
         if setup.napi {
             submitter.register_napi(&mut Napi::new().set_busy_poll_timeout(NAPI_POLL_MICROS))?;
         }
-        let mut wake_up = None;
-        if readiness.idle() != Idle::Spin {
-            let signal = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
-            submitter.register_eventfd(signal.as_raw_fd())?;
-            wake_up = Some((readiness.watch(signal.as_fd(), false)?, signal));
-        }
         Ok(Self {
+            _watch: if setup.sqpoll { readiness.wake_on(uring.as_fd())? } else { None },
             uring,
+            readiness: readiness.clone(),
             setup,
             turns: readiness.turns(),
-            _wake_up: wake_up,
             layout: Box::new(Buffers::layout()),
             ports: Vec::new(),
             sent: Vec::with_capacity(BATCH),
@@ -91,11 +86,15 @@ impl Ring {
             )));
         }
         self.ports.resize_with(self.ports.len().max(index + 1), || None);
+        // Deferred work does not wake those who poll the ring, and may signal an eventfd only
+        // milliseconds later. So without a polling thread, it is the socket that wakes the loop.
+        let _watch =
+            if self.setup.sqpoll { None } else { self.readiness.wake_on(socket.as_fd())? };
         let submitter = self.uring.submitter();
         // SAFETY: `remove` ends the group's receive before it drops the buffers.
         let buffers = unsafe { Buffers::register(&submitter, index as u16) }?;
         let registered = submitter.register_files_update(index as u32, &[socket.as_raw_fd()]);
-        self.ports[index] = Some(Reception { buffers, is_armed: false });
+        self.ports[index] = Some(Reception { buffers, is_armed: false, _watch });
         registered.map(|_| index as u16).inspect_err(|_| self.remove(index as u16))
     }
 
@@ -175,8 +174,7 @@ impl Ring {
             let _ =
                 self.uring.submitter().submit_with_args(1, &SubmitArgs::new().timespec(&no_time));
         }
-        // The work may have yielded no completion yet, and must not be slept on.
-        self.reap() + usize::from(is_behind)
+        self.reap()
     }
 
     #[inline]

@@ -9,7 +9,7 @@ use super::tables::Tables;
 use crate::backend::socket::{check, interface_mtu, interface_request};
 use crate::interface::Interface;
 use crate::readiness::{Readiness, Turns};
-use crate::{Idle, Watch, XdpMode};
+use crate::{Watch, XdpMode};
 use socket2::{Domain, Socket, Type};
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, AsRawFd};
@@ -78,9 +78,7 @@ impl Device {
         for index in 0..queue_count {
             let queue = Queue::open(link.index, index, chunks, mode)?;
             sockets.insert(&index.to_ne_bytes(), queue.as_fd().as_raw_fd() as u32)?;
-            if readiness.idle() != Idle::Spin {
-                watches.push(readiness.watch(queue.as_fd(), false)?);
-            }
+            watches.extend(readiness.wake_on(queue.as_fd())?);
             queues.push(queue);
         }
         Ok(Self {
