@@ -14,6 +14,9 @@ pub struct Report {
     pub transport: String,
     /// The back end that really ran.
     pub io: String,
+    /// Why it did, and in what mode.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub io_reason: Option<String>,
     /// Whatever else set the contender apart.
     pub variant: Vec<String>,
     /// Whether the transport promises every message.

@@ -66,6 +66,9 @@ impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}: {}, {}-byte messages", self.contender(), self.workload, self.size)?;
         writeln!(f, "  setting     {}", self.setting)?;
+        if let Some(reason) = &self.io_reason {
+            writeln!(f, "  back end    {reason}")?;
+        }
         let [sent, received, lost] = [self.sent, self.received, self.lost].map(count);
         writeln!(f, "  messages    {sent} sent, {received} received, {lost} lost")?;
         if self.invalid > 0 {

@@ -72,6 +72,11 @@ pub trait End {
     /// The I/O back end that is really in use, such as `sockets`.
     fn io(&self) -> String;
 
+    /// Why that back end runs, and in what mode, if the transport has a choice.
+    fn io_reason(&self) -> Option<String> {
+        None
+    }
+
     /// Totals since the end was opened, if the transport keeps them.
     fn repair_counts(&self) -> Option<RepairCounts> {
         None

@@ -175,6 +175,11 @@ impl Publisher {
     pub fn backend(&self) -> Backend {
         either!(&self.0, it => it.backend())
     }
+
+    /// Why that back end runs, and in what mode, in words for an operator.
+    pub fn backend_reason(&self) -> String {
+        either!(&self.0, it => it.backend_reason())
+    }
 }
 
 impl Claim<'_> {

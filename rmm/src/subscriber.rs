@@ -149,4 +149,9 @@ impl Feed for Side {
     fn counters(&self) -> Counters {
         either!(self, it => it.counters())
     }
+
+    /// Why that back end runs, and in what mode, in words for an operator.
+    pub fn backend_reason(&self) -> String {
+        either!(&self.0, it => it.backend_reason())
+    }
 }

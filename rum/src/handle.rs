@@ -217,6 +217,11 @@ impl<Side: Debug + 'static> Rum<Side> {
     pub fn backend(&self) -> Backend {
         self.remote.call(|pump| pump.end.backend())
     }
+
+    /// Why that back end runs, and in what mode, in words for an operator.
+    pub fn backend_reason(&self) -> String {
+        self.remote.call(|pump| pump.end.backend_reason())
+    }
 }
 
 impl<Side: Debug + 'static> Drop for Rum<Side> {

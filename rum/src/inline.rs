@@ -227,6 +227,11 @@ impl<Side> Rum<Side> {
         self.station.backend()
     }
 
+    /// Why that back end runs, and in what mode, in words for an operator.
+    pub fn backend_reason(&self) -> String {
+        self.station.backend_reason()
+    }
+
     /// A listener on a wildcard address may answer from another than the one that was dialled.
     /// A socket that is connected there would not hear its successor.
     #[inline]

@@ -43,6 +43,7 @@ struct Sent {
     start: Instant,
     report: SenderReport,
     io: String,
+    io_reason: Option<String>,
 }
 
 /// What one end received.
@@ -140,6 +141,7 @@ impl<T: Transport> Run<'_, T> {
             },
             latency_ns: ends.into_iter().filter_map(|end| end.latency).reduce(Latency::merged),
             io: sent.io,
+            io_reason: sent.io_reason,
             sender: sent.report,
         }
     }

@@ -132,7 +132,8 @@ impl<'a, E: End> Party<'a, E> {
         let counts = self.counts_since(opening.counts);
         let report =
             SenderReport::new(counts, packets, self.plan.loss, self.plan.workload.receivers());
-        Ok(Sent { messages, start: opening.start, report, io: self.end.io() })
+        let (io, io_reason) = (self.end.io(), self.end.io_reason());
+        Ok(Sent { messages, start: opening.start, report, io, io_reason })
     }
 
     pub(super) fn counts_since(&self, earlier: Option<RepairCounts>) -> Option<RepairCounts> {

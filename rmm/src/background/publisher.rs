@@ -162,6 +162,10 @@ impl Publisher {
     pub fn backend(&self) -> Backend {
         self.remote.call(|pump| pump.publisher.backend())
     }
+
+    pub fn backend_reason(&self) -> String {
+        self.remote.call(|pump| pump.publisher.backend_reason())
+    }
 }
 
 impl Drop for Publisher {

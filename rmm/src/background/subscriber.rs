@@ -58,6 +58,10 @@ impl Subscriber {
     pub fn backend(&self) -> Backend {
         self.remote.call(|pump| pump.subscriber.backend())
     }
+
+    pub fn backend_reason(&self) -> String {
+        self.remote.call(|pump| pump.subscriber.backend_reason())
+    }
 }
 
 /// Moves events from the subscriber into the ring.

@@ -170,6 +170,11 @@ impl Publisher {
     pub fn backend(&self) -> Backend {
         either!(&self.side, it => it.backend())
     }
+
+    /// Why that back end runs, and in what mode, in words for an operator.
+    pub fn backend_reason(&self) -> String {
+        either!(&self.side, it => it.backend_reason())
+    }
 }
 
 impl Endpoint for Publisher {

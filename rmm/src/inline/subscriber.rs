@@ -77,6 +77,11 @@ impl Subscriber {
     pub fn backend(&self) -> Backend {
         either!(&self.merge.feeds[0], it => it.backend())
     }
+
+    /// Why that back end runs, and in what mode, in words for an operator.
+    pub fn backend_reason(&self) -> String {
+        either!(&self.merge.feeds[0], it => it.backend_reason())
+    }
 }
 
 impl Side {

@@ -13,6 +13,8 @@ use std::time::Duration;
 use tickwire_protocol::Time;
 use tickwire_reactor::{Channel, Error, EventLoop, Idle, Idler, Result, Watch, now};
 
+const BACKEND_REASON: &str = "an shm:// channel needs no network";
+
 fn failed(channel: &Channel) -> impl FnOnce(io::Error) -> Error {
     move |cause| Error::io(format!("use {channel}"), cause)
 }

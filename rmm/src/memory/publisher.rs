@@ -178,6 +178,10 @@ impl Publisher {
         Backend::Shm
     }
 
+    pub fn backend_reason(&self) -> String {
+        super::BACKEND_REASON.into()
+    }
+
     /// Waits until each of `sources` in turn is done. False if `timeout` passes first.
     fn wait_until(
         &self,

@@ -79,6 +79,10 @@ impl Subscriber {
     pub fn backend(&self) -> Backend {
         Backend::Shm
     }
+
+    pub fn backend_reason(&self) -> String {
+        super::BACKEND_REASON.into()
+    }
 }
 
 impl AsFd for Subscriber {

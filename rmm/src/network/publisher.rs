@@ -166,6 +166,10 @@ impl Publisher {
     pub fn backend(&self) -> Backend {
         self.station.backend()
     }
+
+    pub fn backend_reason(&self) -> String {
+        self.station.backend_reason()
+    }
 }
 
 impl Endpoint for Publisher {

@@ -63,6 +63,10 @@ impl Subscriber {
     pub fn backend(&self) -> Backend {
         self.station.backend()
     }
+
+    pub fn backend_reason(&self) -> String {
+        self.station.backend_reason()
+    }
 }
 
 impl Endpoint for Subscriber {

@@ -91,6 +91,11 @@ impl End for Topics {
         backend.map(|backend| backend.to_string()).unwrap_or_default()
     }
 
+    fn io_reason(&self) -> Option<String> {
+        let sending = self.publisher.as_ref().map(Publisher::backend_reason);
+        sending.or(self.subscriber.as_ref().map(Subscriber::backend_reason))
+    }
+
     fn repair_counts(&self) -> Option<RepairCounts> {
         let counters = match self.role {
             Role::Sender => self.publisher.as_ref()?.counters(),
@@ -169,6 +174,10 @@ impl<Side> End for Queues<Side> {
 
     fn io(&self) -> String {
         self.link.backend().to_string()
+    }
+
+    fn io_reason(&self) -> Option<String> {
+        Some(self.link.backend_reason())
     }
 
     fn repair_counts(&self) -> Option<RepairCounts> {

@@ -7,7 +7,7 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use tickwire::{Channel, Counters, Dialling, Error, Listening, Peer};
+use tickwire::{Backend, Channel, Counters, Dialling, Error, Listening, Peer};
 
 use crate::{End, Idle, Reach, RepairCounts, Role, Route, Seat, Transport, Workload};
 
@@ -130,6 +130,13 @@ impl Transport for Tickwire {
 
     fn open(&self, seat: &Seat) -> Result<TickwireEnd> {
         use TickwireEnd::*;
+        let options = self.sample_channel()?.options;
+        if options.backend == Some(Backend::Xdp) && seat.plan.loss > 0.0 && options.loss == 0.0 {
+            // The hosts drop datagrams in their firewalls, which AF_XDP bypasses.
+            let mut lossy = self.clone();
+            lossy.options.push(format!("loss={}%", seat.plan.loss * 100.0));
+            return lossy.open(seat);
+        }
         self.check()?;
         let is_fanout = matches!(seat.plan.workload, Workload::Fanout { .. });
         let listens = (seat.role == Role::Sender) == is_fanout;
@@ -188,6 +195,10 @@ impl End for TickwireEnd {
 
     fn io(&self) -> String {
         with_end!(self, end => end.io())
+    }
+
+    fn io_reason(&self) -> Option<String> {
+        with_end!(self, end => end.io_reason())
     }
 
     fn repair_counts(&self) -> Option<RepairCounts> {
