@@ -113,6 +113,11 @@ impl Subscriber {
     pub fn backend(&self) -> Backend {
         either!(&self.merge.feeds[0], it => it.backend())
     }
+
+    /// Why that back end runs, and in what mode, in words for an operator.
+    pub fn backend_reason(&self) -> String {
+        either!(&self.merge.feeds[0], it => it.backend_reason())
+    }
 }
 
 fn idle_of(background: Option<&Background>) -> Idle {
@@ -148,10 +153,5 @@ impl Feed for Side {
 
     fn counters(&self) -> Counters {
         either!(self, it => it.counters())
-    }
-
-    /// Why that back end runs, and in what mode, in words for an operator.
-    pub fn backend_reason(&self) -> String {
-        either!(&self.0, it => it.backend_reason())
     }
 }

@@ -62,7 +62,8 @@ fn the_descriptor_wakes_an_outer_loop(ends: Ends) {
             let timeout = Timespec::try_from(within).unwrap();
             poll(&mut [PollFd::new(&fd, PollFlags::IN)], Some(&timeout)).unwrap() == 1
         };
-        for round in 0..100u8 {
+        // Fewer than the first window, so that each leaves whether or not a status has come back.
+        for round in 0..20u8 {
             until(|| inner.poll(&mut [&mut topic.subscriber]) == 0 && !is_readable(Duration::ZERO));
             topic.send(&[round]);
             assert!(is_readable(PATIENCE));

@@ -9,7 +9,7 @@ use io_uring::{IoUring, cqueue, opcode, squeue};
 use rustix::process::{Resource, getrlimit};
 use socket2::Socket;
 use std::net::SocketAddr;
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::rc::Rc;
 use std::{fmt, io};
 
@@ -65,8 +65,10 @@ impl Ring {
         if setup.napi {
             submitter.register_napi(&mut Napi::new().set_busy_poll_timeout(NAPI_POLL_MICROS))?;
         }
+        // SAFETY: the ring owns the descriptor, and is dropped after the watch.
+        let fd = unsafe { BorrowedFd::borrow_raw(uring.as_raw_fd()) };
         Ok(Self {
-            _watch: if setup.sqpoll { readiness.wake_on(uring.as_fd())? } else { None },
+            _watch: if setup.sqpoll { readiness.wake_on(fd)? } else { None },
             uring,
             readiness: readiness.clone(),
             setup,
