@@ -138,9 +138,11 @@ pub trait Sink: Send {
     /// Sends from message `first` on until there has been no room for a while. Returns the next.
     fn fill(&mut self, first: u64) -> u64 {
         for sequence in first..first + 40_000 {
-            match self.offer(&message(sequence), MOMENT) {
-                Err(Error::WouldBlock) => return sequence,
-                sent => assert_eq!(sent.unwrap(), sequence),
+            // One wait alone could be a stall of the whole machine.
+            let mut attempts = (0..4).map(|_| self.offer(&message(sequence), MOMENT));
+            match attempts.find(|sent| !matches!(sent, Err(Error::WouldBlock))) {
+                None => return sequence,
+                Some(sent) => assert_eq!(sent.unwrap(), sequence),
             }
         }
         panic!("60 MB were accepted with nobody reading");
