@@ -13,7 +13,7 @@ pub use subscribe::Subscribe;
 
 use crate::report::say;
 use std::time::Duration;
-use tickwire::{Address, Channel};
+use tickwire::{Address, Backend, Channel};
 
 /// `channel` with the option `key` set to `value`, in place of any value that it had.
 fn with_option(channel: &str, key: &str, value: &str) -> String {
@@ -36,6 +36,12 @@ fn with_dial_timeout(channel: &str, timeout: Option<Duration>) -> tickwire::Resu
     timeout.map_or(Ok(channel.into()), |timeout| {
         with_unicast_option(channel, "connect-timeout", &format!("{}ms", timeout.as_millis()))
     })
+}
+
+fn say_backend(backend: Backend, reason: &str) {
+    if backend != Backend::Shm {
+        say(format_args!("back end: {backend} ({reason})"));
+    }
 }
 
 fn say_unsent_input() {

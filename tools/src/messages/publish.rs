@@ -1,6 +1,6 @@
 //! `tickwire pub`.
 
-use super::say_unsent_input;
+use super::{say_backend, say_unsent_input};
 use crate::input::{Input, InputArgs, Next};
 use crate::report::{self, Progress, Tally, counted, say};
 use crate::stop::{self, TICK};
@@ -38,7 +38,9 @@ impl Publish {
     pub fn run(self) -> Result<ExitCode> {
         let input = self.input.open()?;
         stop::catch_signals()?;
-        let mut publication = Publication::new(Publisher::open(&self.via, &self.topic)?);
+        let publisher = Publisher::open(&self.via, &self.topic)?;
+        say_backend(publisher.backend(), &publisher.backend_reason());
+        let mut publication = Publication::new(publisher);
         let sent = publication
             .wait_for_subscribers(self.wait_for, self.timeout.unwrap_or(Duration::MAX))
             .and_then(|()| publication.send_all(input));

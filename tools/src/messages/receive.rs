@@ -1,7 +1,7 @@
 //! `tickwire recv`.
 
 use super::reception::{Inbox, Reception, ReceptionArgs};
-use super::with_unicast_option;
+use super::{say_backend, with_unicast_option};
 use crate::report::say;
 use crate::stop;
 use anyhow::Result;
@@ -29,6 +29,7 @@ impl Receive {
         if let Some(address) = listener.local_address() {
             say(format_args!("listening for {} on {address}", self.queue));
         }
+        say_backend(listener.backend(), &listener.backend_reason());
         self.reception.run(Senders { listener, silent: HashSet::new(), unconfirmed: Vec::new() })
     }
 }

@@ -1,6 +1,6 @@
 //! `tickwire send`.
 
-use super::{say_unsent_input, with_dial_timeout, with_unicast_option};
+use super::{say_backend, say_unsent_input, with_dial_timeout, with_unicast_option};
 use crate::input::{Input, InputArgs, Next};
 use crate::report::{self, Progress, Tally, say};
 use crate::stop::{self, TICK};
@@ -42,7 +42,9 @@ impl Send {
             say("stopped before the listener answered: nothing was sent");
             return Ok(report::status(false));
         };
-        let mut delivery = Delivery::new(connection?, &self.queue)?;
+        let connection = connection?;
+        say_backend(connection.backend(), &connection.backend_reason());
+        let mut delivery = Delivery::new(connection, &self.queue)?;
         let sent = delivery.send_all(&mut input).map_err(|error| report::failure(&error));
         drop(input);
         delivery.wait_until_processed();

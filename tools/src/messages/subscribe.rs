@@ -1,7 +1,7 @@
 //! `tickwire sub`.
 
 use super::reception::{Inbox, Reception, ReceptionArgs};
-use super::{with_dial_timeout, with_option};
+use super::{say_backend, with_dial_timeout, with_option};
 use crate::report::say;
 use crate::stop;
 use anyhow::Result;
@@ -32,6 +32,7 @@ impl Subscribe {
         stop::catch_signals()?;
         let subscriber = Subscriber::open(&channel, &self.pattern)?;
         say(format_args!("subscribed to {} on {}", self.pattern, self.via));
+        say_backend(subscriber.backend(), &subscriber.backend_reason());
         self.reception.run(subscriber)
     }
 }
