@@ -252,6 +252,7 @@ pub(crate) fn report(mut in_doubt: Vec<Disconnect>) -> Result<()> {
 impl<Side> Endpoint for Rum<Side> {
     #[inline]
     fn transmit(&mut self, now: Time) -> usize {
+        self.station.report(now, &self.links);
         self.station.transmit(now, self.links.deadline(), |outputs, wire| {
             self.links.poll_transmit(now, outputs, wire);
         })

@@ -63,6 +63,10 @@ impl Location {
         self.root.join(prefix() + &self.name)
     }
 
+    pub(crate) fn channel(&self) -> String {
+        format!("shm://{}", self.name)
+    }
+
     /// Removes this user's channels beside this one whose members have all been killed.
     pub(crate) fn remove_deserted_neighbours(&self) {
         let prefix = prefix();
@@ -129,6 +133,12 @@ impl Directory {
                 entered => return entered,
             }
         }
+    }
+
+    /// The directory that holds a member's `file`, only to ask who is alive.
+    pub(crate) fn beside(file: &Path) -> io::Result<Self> {
+        let roster = MappedFile::open(&file.with_file_name(ROSTER))?;
+        Ok(Self { path: file.with_file_name(""), roster })
     }
 
     fn try_enter(path: &Path, deadline: Instant, visit: Visit) -> io::Result<Self> {

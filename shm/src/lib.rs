@@ -19,7 +19,9 @@ mod message;
 mod period;
 mod publisher;
 mod subscriber;
+mod survey;
 
 pub use directory::Location;
 pub use publisher::{DEFAULT_RING_SIZE, Publisher, RingOptions};
 pub use subscriber::Subscriber;
+pub use survey::survey_ring;

@@ -11,6 +11,7 @@ use tickwire_protocol::{
 };
 use tickwire_ring::Doorbell;
 use tickwire_ring::broadcast::{CAPACITIES, Plan, Progress, Terms, Writer};
+use tickwire_stats::RingNotice;
 
 use crate::directory::{Kind, Location};
 use crate::introduction::{Interest, Offer};
@@ -74,6 +75,7 @@ pub struct Publisher {
     /// For each subscriber that died, the first message that it did not take.
     dead: Vec<u64>,
     subscriber_bells: Bells,
+    notice: RingNotice,
     bell: Doorbell,
     member: Member,
 }
@@ -107,6 +109,10 @@ impl Publisher {
             patrol: Period::new(PATROL_INTERVAL),
             dead: Vec::new(),
             subscriber_bells: Bells::default(),
+            notice: RingNotice::new(
+                &location.channel(),
+                &member.directory.file(member.id, Kind::Ring),
+            ),
             bell,
             member,
         })
@@ -298,6 +304,9 @@ impl Publisher {
             self.remove_dead_holders(len);
         }
         self.refused_len = (!self.writer.has_room(len)).then_some(len);
+        if self.refused_len.is_some() {
+            self.notice.note_refusal(self.next_sequence());
+        }
         self.refused_len.is_none()
     }
 

@@ -6,15 +6,19 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::{Duration, Instant};
 
-use tickwire_protocol::{Counters, Event, Labels, Notice, Pattern, Settings, SourceStatus, Start};
+use tickwire_protocol::{
+    Counters, Event, Labels, Notice, Pattern, Settings, SourceStatus, Start, Time,
+};
 use tickwire_ring::Doorbell;
 use tickwire_ring::broadcast::{Sleep, Terms};
+use tickwire_stats::Reporter;
 
 use crate::directory::{Kind, Location};
 use crate::feed::{Feed, Next};
 use crate::introduction::{Interest, Offer};
 use crate::member::Member;
 use crate::period::Period;
+use crate::survey::Sources;
 
 /// How many events one source may have in a row while another waits.
 const TURN: u32 = 64;
@@ -45,6 +49,7 @@ pub struct Subscriber {
     /// Where to start in sources that open from now on.
     start: Start,
     counters: Counters,
+    reporter: Reporter,
     bell: Doorbell,
     member: Member,
 }
@@ -62,6 +67,8 @@ impl Subscriber {
             let feeds = join_sources(member, &interest, settings.start)?;
             Ok((feeds, member.directory.newest_source().load(Relaxed)))
         })?;
+        let mut reporter = Reporter::new(location.channel(), "shm", None, false);
+        reporter.report(Time::ZERO, &Sources(member.id, &feeds), &Counters::default());
         Ok(Self {
             feeds,
             current: 0,
@@ -76,6 +83,7 @@ impl Subscriber {
             // A source that opens later had no mark when this subscriber started.
             start: if settings.start == Start::Mark { Start::Live } else { settings.start },
             counters: Counters::default(),
+            reporter,
             bell,
             member,
         })
@@ -176,6 +184,7 @@ impl Subscriber {
         let is_patrol_due = self.patrol.is_due();
         if is_patrol_due {
             self.feeds.iter_mut().for_each(|feed| feed.patrol(&self.member));
+            self.reporter.report(Time::ZERO, &Sources(self.member.id, &self.feeds), &self.counters);
         }
         if self.has_new_source() && (is_patrol_due || !self.is_failing) {
             let failure = self.attach_new_sources().err();

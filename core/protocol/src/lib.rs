@@ -21,6 +21,7 @@ mod schedule;
 mod seal;
 mod send;
 mod settings;
+mod survey;
 mod time;
 mod token_bucket;
 pub mod wire;
@@ -42,6 +43,7 @@ pub use send::{
     Unconfirmed,
 };
 pub use settings::{Pace, Settings, Start, Tag};
+pub use survey::{Reading, Subject, Survey};
 pub use time::Time;
 
 /// The longest message, in bytes.

@@ -3,11 +3,12 @@
 use crate::backend::Backends;
 use crate::readiness::Readiness;
 use crate::{Error, Idle, Idler, Result, Watch, now};
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::rc::Rc;
 use std::time::Duration;
 use tickwire_protocol::Time;
+use tickwire_stats::TurnMeter;
 
 /// Something that an [`EventLoop`] drives. Work functions return a count, and never wait.
 pub trait Endpoint {
@@ -34,6 +35,7 @@ struct Shared {
     readiness: Rc<Readiness>,
     backends: Backends,
     idler: Cell<Idler>,
+    turns: RefCell<TurnMeter>,
 }
 
 impl EventLoop {
@@ -43,7 +45,8 @@ impl EventLoop {
             Readiness::new(idle).map_err(|cause| Error::io("create an event loop", cause))?;
         let readiness = Rc::new(readiness);
         let backends = Backends::new(readiness.clone());
-        Ok(Self(Rc::new(Shared { readiness, backends, idler: Cell::new(Idler::new(idle)) })))
+        let turns = TurnMeter::new(&format!("{idle:?}").to_lowercase()).into();
+        Ok(Self(Rc::new(Shared { readiness, backends, turns, idler: Cell::new(Idler::new(idle)) })))
     }
 
     /// Pins the calling thread to a core, and makes a loop for it.
@@ -67,6 +70,7 @@ impl EventLoop {
     #[inline]
     pub fn poll(&self, endpoints: &mut [&mut dyn Endpoint]) -> usize {
         let mut time = now();
+        self.0.turns.borrow_mut().begin(time);
         let sent: usize = endpoints.iter_mut().map(|endpoint| endpoint.transmit(time)).sum();
         if sent > 0 {
             time = now();
@@ -120,6 +124,7 @@ impl EventLoop {
     }
 
     fn prepare_to_sleep(&self, endpoints: &mut [&mut dyn Endpoint], now: Time) -> Time {
+        self.0.turns.borrow_mut().end(now);
         let deadlines = endpoints.iter_mut().map(|endpoint| endpoint.prepare_to_sleep(now));
         deadlines.min().unwrap_or(Time::NEVER)
     }

@@ -3,14 +3,15 @@
 use crate::backend::{Choice, Port, Traffic, socket};
 use crate::interface::Interface;
 use crate::key_file::read_key_file;
-use crate::{Address, Backend, Channel, Error, EventLoop, Result, random_secret};
+use crate::{Address, Backend, Channel, Error, EventLoop, Idle, Result, random_secret};
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 use tickwire_protocol::wire::{FRAME_SIZES, Packet, SEAL_OVERHEAD};
 use tickwire_protocol::{
-    Counters, Notice, Opener, Outputs, Sealer, Sender, Settings, Time, Wire, seal,
+    Counters, Notice, Opener, Outputs, Sealer, Sender, Settings, Survey, Time, Wire, seal,
 };
+use tickwire_stats::Reporter;
 
 const DEFAULT_MTU: usize = 1500;
 /// How soon to try again when the socket has no room.
@@ -44,6 +45,7 @@ pub struct Station {
     address: SocketAddr,
     settings: Settings,
     choice: Choice,
+    reporter: Reporter,
     has_unflushed: bool,
     failure: Option<Failure>,
     is_failure_lasting: bool,
@@ -121,6 +123,9 @@ impl Station {
         };
         let traffic = if is_group { Traffic::Control } else { Traffic::Messages };
         let port = open(socket, traffic).map_err(failed("open"))?;
+        let own = port.socket().local_addr().ok().and_then(|own| own.as_socket());
+        let reporter =
+            Reporter::new(channel, choice.backend(), own, event_loop.idle() == Idle::Spin);
         Ok(Self {
             outputs: Outputs::default(),
             port,
@@ -130,6 +135,7 @@ impl Station {
             address: scope(address),
             settings,
             choice,
+            reporter,
             has_unflushed: false,
             failure: None,
             is_failure_lasting: false,
@@ -175,6 +181,16 @@ impl Station {
         counters
     }
 
+    /// Renews the statistics that other processes can read, if that is due.
+    #[inline]
+    pub fn report(&mut self, now: Time, engine: &dyn Survey) {
+        if now >= self.reporter.due() {
+            let mut counters = self.outputs.counters;
+            counters.socket_drops = self.reporter.socket_drops(|| self.counters().socket_drops);
+            self.reporter.report(now, engine, &counters);
+        }
+    }
+
     /// An error while every send has failed for as long as the peer timeout.
     #[inline]
     pub fn check(&self) -> Result<()> {
@@ -189,6 +205,7 @@ impl Station {
     /// When to transmit next, given the state machine's own `deadline`.
     #[inline]
     pub fn deadline(&self, now: Time, deadline: Time) -> Time {
+        let deadline = deadline.min(self.reporter.due());
         match (self.outputs.has_control(), self.has_unflushed) {
             (true, _) => now,
             (_, true) => deadline.min(now + FLUSH_RETRY),

@@ -45,7 +45,7 @@ impl MappedFile {
 
     /// As [`create`](Self::create), but space is reserved only for the first `reserved` bytes. The
     /// rest must not be touched before it is [reserved](Self::reserve).
-    pub(crate) fn create_sparse(
+    pub fn create_sparse(
         path: &Path,
         len: usize,
         reserved: usize,
@@ -97,7 +97,7 @@ impl MappedFile {
     }
 
     /// Has the file system set space aside for a range.
-    pub(crate) fn reserve(&self, offset: usize, len: usize) -> io::Result<()> {
+    pub fn reserve(&self, offset: usize, len: usize) -> io::Result<()> {
         let flags = FallocateFlags::empty();
         retry_on_intr(|| rustix::fs::fallocate(&self.file, flags, offset as u64, len as u64))
             .map_err(no_room(&self.path, len))

@@ -175,6 +175,7 @@ impl Publisher {
 impl Endpoint for Publisher {
     #[inline]
     fn transmit(&mut self, now: Time) -> usize {
+        self.station.report(now, &self.sender);
         self.station.transmit(now, self.sender.deadline(), |outputs, wire| {
             self.sender.poll_transmit(now, outputs, wire);
         })

@@ -72,6 +72,7 @@ impl Subscriber {
 impl Endpoint for Subscriber {
     #[inline]
     fn transmit(&mut self, now: Time) -> usize {
+        self.station.report(now, &self.receiver);
         self.station.transmit(now, self.receiver.deadline(), |outputs, _| {
             self.receiver.poll_timers(now, outputs)
         })

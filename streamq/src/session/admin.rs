@@ -23,6 +23,8 @@ pub struct QueueStatus {
     pub depth: u64,
     /// Copies of its messages that `STRMQOS(BESTEF)` could not make. MQSC shows it as `STRMMISS`.
     pub missed_copies: u64,
+    /// Puts since its shared memory was made, counting those that were backed out.
+    pub puts: u64,
 }
 
 impl Session {
@@ -47,7 +49,7 @@ impl Session {
         self.inspect(queue, |session, lane| {
             let ring = session.lanes[lane].ports[MAIN].ring();
             let missed_copies = ring.note(note::MISSED_COPIES).load(Relaxed);
-            Ok(QueueStatus { depth: ring.depth(), missed_copies })
+            Ok(QueueStatus { depth: ring.depth(), missed_copies, puts: ring.total() })
         })
     }
 

@@ -4,6 +4,7 @@ mod connection;
 mod event;
 mod handshake;
 mod queues;
+mod survey;
 
 pub use event::{Disconnect, DisconnectReason, InDoubt, LinkEvent, Peer, PeerInfo, Progress};
 pub use queues::{MAX_QUEUES, QueueId};

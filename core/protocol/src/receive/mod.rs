@@ -8,6 +8,7 @@ mod reorder;
 mod status;
 mod stream;
 mod subscription;
+mod survey;
 mod window;
 
 pub use labels::Labels;

@@ -183,6 +183,7 @@ impl Incoming {
         let (session, stream) = (self.source.session, self.source.stream);
         outputs.queue(self.address, Packet { session, stream, body });
         outputs.counters.statuses_sent += 1;
+        self.nacks_sent += u64::from(count > 0);
         outputs.counters.nacks_sent += u64::from(count > 0);
     }
 }

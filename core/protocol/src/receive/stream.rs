@@ -59,6 +59,9 @@ pub(super) struct Incoming {
     pub is_queued: bool,
     pub is_listed_as_retired: bool,
     pub activity_stamp: Time,
+    /// Every message before this one is known to have been sent.
+    pub known_sequence: u64,
+    pub nacks_sent: u64,
     pub repairs: u64,
     pub lost: u64,
 }
@@ -97,6 +100,8 @@ impl Incoming {
             is_queued: false,
             is_listed_as_retired: false,
             activity_stamp: Time::ZERO,
+            known_sequence: welcome.sequence,
+            nacks_sent: 0,
             repairs: 0,
             lost: 0,
         }
@@ -166,6 +171,7 @@ impl Incoming {
         } else {
             self.learn_head(now, number, session);
             self.head = number + 1;
+            self.known_sequence = header.sequence;
         }
         counters.frames_received += 1;
         counters.bytes_received += payload.len() as u64;
@@ -213,6 +219,7 @@ impl Incoming {
         outputs: &mut Outputs,
     ) {
         self.note_heartbeat(now, heartbeat, session, outputs);
+        self.known_sequence = self.known_sequence.max(heartbeat.next_sequence);
         if self.end.is_none() {
             self.learn_head(now, heartbeat.next_frame, session);
         }

@@ -110,6 +110,7 @@ impl Outgoing {
             return None;
         }
         member.nacks += 1;
+        self.nacks_received += 1;
         outputs.counters.nacks_received += 1;
         let (paces, is_owed) = (member.paces(), member.is_owed());
         // Frames are not kept for one that nobody waits for, so from the oldest it would only

@@ -9,6 +9,7 @@ mod report;
 mod roster;
 mod round_trip;
 mod stream;
+mod survey;
 
 pub use audience::MAX_SUBSCRIBERS;
 pub use report::{Quorum, SubscriberStatus, Unconfirmed};

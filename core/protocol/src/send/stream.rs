@@ -39,6 +39,8 @@ pub(super) struct Outgoing {
     pub opened_at: Time,
     pub first_sequence: u64,
     pub mark: u64,
+    pub nacks_received: u64,
+    pub repairs_sent: u64,
     /// The application waits for this many subscribers, or for confirmation up to this message.
     pub wanted_audience: usize,
     pub wanted_sequence: u64,
@@ -70,6 +72,8 @@ impl Outgoing {
             opened_at: now,
             first_sequence: origin.sequence,
             mark: origin.sequence,
+            nacks_received: 0,
+            repairs_sent: 0,
             wanted_audience: 0,
             wanted_sequence: 0,
             ended: false,
@@ -135,6 +139,7 @@ impl Outgoing {
         }
         let repaired = repaired + self.side_repairs.poll_transmit(now, &mut self.log, side, wire);
         if repaired > 0 {
+            self.repairs_sent += repaired;
             outputs.counters.repairs_sent += repaired;
             let round_trip = session.round_trip.get();
             self.heartbeat.restart(now + round_trip * 2, round_trip);

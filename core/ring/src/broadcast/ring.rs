@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
+use super::writer::Progress;
 use crate::MappedFile;
 use crate::memory::{AtomicU64, fence};
 use crate::records::Layout;
@@ -206,6 +207,22 @@ impl Ring {
         // Of two readers that leave at once, one at least must see that the other has gone.
         fence(SeqCst);
         self.cursors().filter_map(Cursor::holder)
+    }
+
+    /// How far each reader has come.
+    pub fn progress(&self) -> impl Iterator<Item = Progress> {
+        self.cursors().filter_map(|cursor| {
+            Some(Progress {
+                id: cursor.reader()?,
+                next_sequence: cursor.next_sequence().load(Relaxed),
+                paces: cursor.paces(),
+            })
+        })
+    }
+
+    /// The sequence number of the writer's next record.
+    pub fn next_sequence(&self) -> u64 {
+        self.point(HEAD).sequence
     }
 
     /// Whether the writer has said that nothing more will come.

@@ -179,13 +179,7 @@ impl Writer {
 
     /// How far each enrolled reader has come.
     pub fn progress(&self) -> impl Iterator<Item = Progress> {
-        self.ring.cursors().filter_map(|cursor| {
-            Some(Progress {
-                id: cursor.reader()?,
-                next_sequence: cursor.next_sequence().load(Relaxed),
-                paces: cursor.paces(),
-            })
-        })
+        self.ring.progress()
     }
 
     /// How far readers that have left had come, until newer ones take their cursors.

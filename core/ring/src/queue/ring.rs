@@ -206,6 +206,11 @@ impl<M: Memory> Ring<M> {
         self.tail().2.saturating_sub(removed)
     }
 
+    /// How many messages were ever put, counting those that were backed out.
+    pub fn total(&self) -> u64 {
+        self.tail().2
+    }
+
     /// Refuses all further puts, in the name of `seat`. A put that was not refused shows in any
     /// later [`depth`](Self::depth).
     pub fn seal(&self, seat: u16) {
