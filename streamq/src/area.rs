@@ -32,7 +32,7 @@ pub(crate) mod note {
     pub const INDEX_LOCK: usize = 16;
     /// One word for each kind of id: changes when its index is replaced.
     pub const INDEX_EDITION: usize = 18;
-    /// A bit for each seat whose doorbell is to ring.
+    /// A bit for each seat whose doorbell is to ring, once, for the next message.
     pub const WATCHERS: usize = 32;
 }
 

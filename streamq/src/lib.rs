@@ -28,7 +28,8 @@
 //! ```
 //!
 //! A [`QueueManager`] is shared. Each thread has a [`Session`], and groups its puts and gets in a
-//! [`Unit`] of work. [`Workers`] run long jobs from a queue.
+//! [`Unit`] of work. A [`Watcher`] is a session for an event loop, and [`Workers`] run long jobs
+//! from a queue.
 
 mod area;
 mod catalog;
@@ -44,5 +45,5 @@ mod worker;
 pub use error::{Error, Reason, Result};
 pub use manager::QueueManager;
 pub use message::{Descriptor, Id, Message, MessageRef, Property};
-pub use session::{Browser, Queue, QueueStatus, Replay, Select, Session, Unit};
+pub use session::{Browser, Queue, QueueStatus, Replay, Select, Session, Unit, Watcher};
 pub use worker::{Ending, Finished, Job, JobResult, Running, Workers};

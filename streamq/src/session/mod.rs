@@ -11,6 +11,7 @@ mod route;
 mod seat;
 mod unit;
 mod upkeep;
+mod watcher;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -29,6 +30,7 @@ pub use handle::Queue;
 use seat::Seat;
 pub use unit::Unit;
 pub(crate) use upkeep::LONGEST_SLEEP;
+pub use watcher::Watcher;
 
 use crate::area::note;
 use crate::control::State;

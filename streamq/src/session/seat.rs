@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use slab::Slab;
 use tickwire_ring::Doorbell;
@@ -172,7 +172,9 @@ impl Seat {
 
     fn ring_bells(&mut self, ring: &Ring, watched: u64) {
         for word in set_bits(watched) {
-            for bit in set_bits(ring.note(note::WATCHERS + word).load(Acquire)) {
+            let watchers = ring.note(note::WATCHERS + word);
+            let sleeping = if watchers.load(Acquire) == 0 { 0 } else { watchers.swap(0, SeqCst) };
+            for bit in set_bits(sleeping) {
                 let seat = (word * 64 + bit) as u16;
                 if !self.bells.contains_key(&seat) {
                     // Without its bell, a watcher still looks again after a short while.

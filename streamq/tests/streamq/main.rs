@@ -9,6 +9,7 @@ mod replay;
 mod store;
 mod streaming;
 mod units;
+mod waking;
 
 use std::ops::Deref;
 use std::time::{Duration, Instant};
