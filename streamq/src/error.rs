@@ -63,7 +63,7 @@ pub struct Error(Box<(Reason, String)>);
 impl Error {
     #[cold]
     pub(crate) fn new(reason: Reason, text: impl Display) -> Self {
-        Self(Box::new((reason, printable(&text.to_string()))))
+        Self(Box::new((reason, printable(text.to_string()))))
     }
 
     /// Puts what was tried in front of the cause.
@@ -108,7 +108,10 @@ impl From<io::Error> for Error {
 }
 
 /// Spells out control characters, so that a user's text cannot steer a terminal.
-pub(crate) fn printable(text: &str) -> String {
+pub(crate) fn printable(text: String) -> String {
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        return text;
+    }
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
         match character.is_control() {

@@ -44,6 +44,6 @@ mod worker;
 
 pub use error::{Error, Reason, Result};
 pub use manager::QueueManager;
-pub use message::{Descriptor, Id, Message, MessageRef, Property};
+pub use message::{Descriptor, Id, MAX_MESSAGE_LEN, Message, MessageRef, Property};
 pub use session::{Browser, Queue, QueueStatus, Replay, Select, Session, Unit, Watcher};
 pub use worker::{Ending, Finished, Job, JobResult, Running, Workers};

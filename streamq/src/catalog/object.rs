@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 
-use crate::message::Id;
+use crate::message::{Id, MAX_MESSAGE_LEN};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Kind {
@@ -162,7 +162,7 @@ attributes! {
     DESTCORL: Value::Id, "", [Subscription];
     GET: SWITCH, "ENABLED", [Local, Model, Alias];
     MAXDEPTH: Value::Number { max: Value::MOST }, "5000", [Local, Model];
-    MAXMSGL: Value::Number { max: 100 << 20 }, "4194304", [Local, Model];
+    MAXMSGL: Value::Number { max: MAX_MESSAGE_LEN as u64 }, "4194304", [Local, Model];
     PUT: SWITCH, "ENABLED", [Local, Model, Alias, Remote];
     RNAME: Value::Name, "", [Remote];
     RQMNAME: Value::Name, "", [Remote];

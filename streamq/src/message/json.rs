@@ -33,12 +33,15 @@ fn bad<E: std::fmt::Display>(field: &str) -> impl FnOnce(E) -> Error {
 }
 
 impl Message {
-    /// The message as a JSON object on one line. A body that is UTF-8 goes into `body`, and any
+    /// The message as a JSON object on one line. A body that is text goes into `body`, and any
     /// other into `body_base64`.
     pub fn into_json(self) -> String {
         let Self { descriptor, body } = self;
+        let is_binary =
+            |character: char| character.is_control() && !matches!(character, '\t' | '\n' | '\r');
         let (body, body_base64) = match String::from_utf8(body) {
-            Ok(text) => (Some(text), None),
+            Ok(text) if !text.contains(is_binary) => (Some(text), None),
+            Ok(binary) => (None, Some(BASE64_STANDARD.encode(binary))),
             Err(binary) => (None, Some(BASE64_STANDARD.encode(binary.as_bytes()))),
         };
         let line = Line {

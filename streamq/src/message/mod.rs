@@ -16,6 +16,9 @@ pub(crate) use id::{IdSource, random};
 
 use crate::clock;
 
+/// The most that a queue's `MAXMSGL` can allow, in bytes.
+pub const MAX_MESSAGE_LEN: usize = 100 << 20;
+
 /// What travels with a message's body. A put fills in the fields that are left as `None`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Descriptor {

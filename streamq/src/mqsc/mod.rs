@@ -78,12 +78,12 @@ impl fmt::Display for Response {
             Outcome::Failed(why) => format!("failed: {why}"),
         };
         let gap = if self.command.is_empty() { "" } else { ": " };
-        f.write_str(&printable(&format!("line {}: {}{gap}{outcome}", self.line, self.command)))?;
+        f.write_str(&printable(format!("line {}: {}{gap}{outcome}", self.line, self.command)))?;
         for object in &self.shown {
             for (row, pairs) in object.chunks(2).enumerate() {
-                let cells = pairs.iter().map(|(name, value)| {
-                    format!("{:<39} ", printable(&format!("{name}({value})")))
-                });
+                let cells = pairs
+                    .iter()
+                    .map(|(name, value)| format!("{:<39} ", printable(format!("{name}({value})"))));
                 f.write_char('\n')?;
                 write!(
                     f,

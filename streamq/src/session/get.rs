@@ -53,6 +53,7 @@ impl Session {
         wait: Duration,
         mut visit: impl FnMut(MessageRef),
     ) -> Result<usize> {
+        self.latest_get.1 = 0;
         let (mut lane, mut count) = self.claim(queue, select, max)?;
         if count == 0 && max > 0 && !wait.is_zero() {
             (lane, count) = self.claim_waiting(queue, select, max, wait)?;
@@ -69,6 +70,7 @@ impl Session {
                 }
             }
         }
+        self.latest_get = (lane, count);
         Ok(count)
     }
 
@@ -102,6 +104,15 @@ impl Session {
         let source = self.source(queue)?;
         let mut count = 0;
         while count < max {
+            if select == Select::Any && max - count > 1 && self.lanes[source.lane].touched[MAIN] {
+                match self.lanes[source.lane].ports[MAIN].claim_fresh(max - count, now) {
+                    0 => {}
+                    fresh => {
+                        count += fresh;
+                        continue;
+                    }
+                }
+            }
             let claim = match select.key() {
                 None => self.claim_next(source.lane),
                 Some((key, id)) => self.claim_by_id(source.lane, key, id),

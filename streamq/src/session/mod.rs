@@ -79,6 +79,8 @@ pub struct Session {
     ids: IdSource,
     /// When upkeep was last done, in milliseconds.
     upkept: u64,
+    /// The lane of the current unit's latest get, and how many messages that gave.
+    latest_get: (usize, usize),
     header: Vec<u8>,
     spare: Vec<u8>,
     seats: [Seat; 2],
@@ -93,6 +95,7 @@ impl Session {
             opened_by_name: HashMap::new(),
             ids: IdSource::new()?,
             upkept: 0,
+            latest_get: (0, 0),
             header: Vec::new(),
             spare: Vec::new(),
             seats: [Seat::take(&shared)?, Seat::take(&shared)?],
@@ -105,6 +108,7 @@ impl Session {
     /// Begins a unit of work.
     #[inline]
     pub fn begin(&mut self) -> Unit<'_> {
+        self.latest_get.1 = 0;
         Unit { session: self }
     }
 
@@ -167,6 +171,10 @@ impl Session {
             self.lanes[lane].ports[role].prepare(outcome);
         }
         seat.set(State::Decided(outcome));
+        // Somebody may be waiting for what was put, and nobody for what was got.
+        if self.lanes[seat.touched[0]].ports[role].runs() == 0 {
+            seat.touched.rotate_left(1);
+        }
         let mut grew = false;
         for position in 0..seat.touched.len() {
             let lane = &mut self.lanes[seat.touched[position]];

@@ -182,10 +182,20 @@ impl<'a> Put<'a> {
     fn deliver<B: AsRef<[u8]>>(&mut self, to: &Delivery, run: &[B]) -> Result<(), Refusal> {
         let life = if to.is_copy { to.longest_life } else { to.longest_life.min(self.life) };
         let max_depth = self.max_depth(to);
-        let lane = self.seats[self.role].enter(self.role, self.lanes, to.lane);
-        let deadline = self.now.saturating_add(life);
-        lane.grew +=
-            usize::from(lane.ports[self.role].put(self.encoded, run, deadline, max_depth)?);
+        let (role, deadline) = (self.role, self.now.saturating_add(life));
+        self.seats[role].enter(role, self.lanes, to.lane);
+        let is_plain_copy = to.is_copy && to.subscription.is_none();
+        let grew = match is_plain_copy
+            .then(|| self.lanes.get2_mut(self.route.deliveries[0].lane, to.lane))
+        {
+            Some(Some((source, target))) if source.ports[role].can_duplicate(run.len()) => {
+                target.ports[role].duplicate(&source.ports[role], deadline, max_depth)?
+            }
+            _ => self.lanes[to.lane].ports[role].put(self.encoded, run, deadline, max_depth)?,
+        };
+        if grew {
+            self.lanes[to.lane].grew += 1;
+        }
         Ok(())
     }
 

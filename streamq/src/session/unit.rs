@@ -100,6 +100,14 @@ impl Unit<'_> {
         self.session.fetch(queue, select, max, wait, visit)
     }
 
+    /// Returns the last `count` messages of the latest get to their places, as if they had never
+    /// been got. It is for those of a batch that the application did not come to.
+    pub fn put_back(&mut self, count: usize) {
+        let (lane, got) = self.session.latest_get;
+        self.session.latest_get.1 = got.saturating_sub(count);
+        (0..count.min(got)).for_each(|_| self.session.unclaim(lane));
+    }
+
     /// Makes the puts visible and removes the messages that were got, in one atomic step.
     #[inline]
     pub fn commit(self) -> Result<()> {

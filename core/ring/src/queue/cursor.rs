@@ -39,6 +39,7 @@ impl Cursor {
     pub fn claim<M: Memory>(&mut self, ring: &Ring<M>, seat: u16) -> Option<(Place, u16)> {
         loop {
             let (place, backouts) = self.seek(ring)?;
+            ring.will_read(place);
             let won =
                 ring.replace_slot(place, Slot::Ready { backouts }, Slot::Held { seat, backouts });
             self.remember(ring, place, 1);
@@ -48,8 +49,33 @@ impl Cursor {
         }
     }
 
-    /// Moves up to the oldest ready message.
+    /// Makes the oldest ready message `seat`'s together with those that follow it in its segment,
+    /// up to `max` and for as long as they were never backed out and `is_wanted`.
     #[inline]
+    pub fn claim_many<M: Memory>(
+        &mut self,
+        ring: &Ring<M>,
+        seat: u16,
+        max: usize,
+        mut is_wanted: impl FnMut(Place) -> bool,
+    ) -> Option<(Place, usize)> {
+        let (first, _) = self.seek(ring)?;
+        let end = self.again.last().map_or(M::SLOTS, |span| span.end);
+        let (ready, held) = (Slot::Ready { backouts: 0 }, Slot::Held { seat, backouts: 0 });
+        let places = |count| (0..count).map(|ordinal| first.plus(ordinal));
+        // Looking first lets all of the cache lines travel at once, which a swap would not.
+        let seen = places(max.min(end - first.slot))
+            .take_while(|&place| ring.is(place, ready) && is_wanted(place))
+            .count();
+        if ring.reopened() != self.reopened {
+            return None;
+        }
+        let won = places(seen).take_while(|&place| ring.replace_slot(place, ready, held)).count();
+        (won > 0).then(|| self.remember(ring, first, won)).map(|()| (first, won))
+    }
+
+    /// Moves up to the oldest ready message.
+    #[inline(always)]
     pub fn seek<M: Memory>(&mut self, ring: &Ring<M>) -> Option<(Place, u16)> {
         loop {
             let place = self.again.last().map_or(self.frontier, |span| span.from);

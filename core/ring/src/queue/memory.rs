@@ -48,6 +48,11 @@ pub trait Memory {
     /// # Safety
     /// The caller has reserved the range and has not yet committed it.
     unsafe fn write(&self, at: usize, bytes: &[u8]);
+    /// Copies bytes in from another memory, or from elsewhere in this one.
+    ///
+    /// # Safety
+    /// The caller has reserved both ranges and has not yet committed them.
+    unsafe fn copy(&self, at: usize, source: &Self, from: usize, len: usize);
     /// Appends bytes that may be overwritten meanwhile; the caller checks for that afterwards.
     fn peek(&self, at: usize, len: usize, into: &mut Vec<u8>);
     /// Hints that a line will soon be read.
@@ -104,7 +109,7 @@ impl Mapped {
     }
 
     /// # Safety
-    /// The range belongs to a message that the caller holds for as long as it uses the slice.
+    /// The caller has reserved the range, or holds its message, for as long as it uses the slice.
     #[inline]
     pub(super) unsafe fn bytes(&self, at: usize, len: usize) -> &[u8] {
         // SAFETY: the range is mapped, and a segment is not written to again while it holds a
@@ -162,6 +167,12 @@ impl Memory for Mapped {
         unsafe {
             self.pointer(at, bytes.len()).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len())
         }
+    }
+
+    #[inline]
+    unsafe fn copy(&self, at: usize, source: &Self, from: usize, len: usize) {
+        // SAFETY: nobody else writes to what the caller has reserved, and reservations never overlap.
+        unsafe { self.write(at, source.bytes(from, len)) }
     }
 
     fn peek(&self, at: usize, len: usize, into: &mut Vec<u8>) {

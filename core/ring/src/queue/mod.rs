@@ -22,6 +22,7 @@
 mod cursor;
 mod memory;
 mod port;
+mod put;
 mod ring;
 mod segments;
 mod settle;
@@ -31,7 +32,8 @@ mod walk;
 mod word;
 
 pub use memory::{Mapped, Memory};
-pub use port::{Claim, MAX_HEADER, Port, Record, Refusal, run_length};
+pub use port::{Claim, Port, Record};
+pub use put::{MAX_HEADER, Refusal, run_length};
 pub use ring::Ring;
 pub use settle::Outcome;
 pub use walk::{Status, Walk};

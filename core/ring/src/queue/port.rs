@@ -1,4 +1,4 @@
-//! One seat's puts and gets on one ring.
+//! One seat's way into one ring, and its gets.
 
 use std::io;
 use std::sync::Arc;
@@ -6,38 +6,7 @@ use std::sync::Arc;
 use super::cursor::Cursor;
 use super::memory::{Mapped, Memory};
 use super::ring::Ring;
-use super::word::{Locator, Place, Prefix, Slot, Tail};
-
-/// The longest header of a run.
-pub const MAX_HEADER: usize = 48 * 1024;
-/// The most bytes of bodies in a run. A larger body is spilled into a file of its own.
-const MAX_BODIES: usize = 32 * 1024;
-const MAX_RUN: usize = 256;
-
-/// How many of these bodies, from the first on, go into one [`Port::put`].
-#[inline]
-pub fn run_length<B: AsRef<[u8]>>(bodies: &[B]) -> usize {
-    let mut bytes = 0;
-    let fitting = bodies.iter().take(MAX_RUN).take_while(|body| {
-        bytes += body.as_ref().len();
-        bytes <= MAX_BODIES
-    });
-    fitting.count().max(bodies.len().min(1))
-}
-
-/// Why a put failed.
-#[derive(Debug)]
-pub enum Refusal {
-    /// The ring would grow deeper than allowed.
-    Full {
-        /// How many messages would still fit.
-        room: u64,
-    },
-    /// The ring is [sealed](Ring::seal).
-    Sealed,
-    /// There is no memory for it.
-    NoSpace(io::Error),
-}
+use super::word::{Locator, Place, Prefix, Slot};
 
 /// What a getter needs to know before it hands a message on.
 #[derive(Clone, Copy, Debug)]
@@ -66,6 +35,7 @@ pub struct Record<'a> {
 pub(super) struct Run {
     pub first: Place,
     pub count: u16,
+    pub lines: usize,
     /// Stored only at commit, as it shares the cache line that getters watch.
     pub first_locator: Option<Locator>,
 }
@@ -88,7 +58,9 @@ pub struct Port<M = Mapped> {
     pub(super) held: Vec<Held>,
     cursor: Cursor,
     /// Never more than the ring's true count, so it need be read again only when room seems short.
-    removed: u64,
+    pub(super) removed: u64,
+    /// Whether the seat's tally may differ from its figure for after the unit.
+    pub(super) is_counting: bool,
 }
 
 impl<M: Memory> Port<M> {
@@ -97,131 +69,21 @@ impl<M: Memory> Port<M> {
         assert!(usize::from(seat) < M::SEATS, "no such seat");
         let wanted = u64::from(seat) + 1;
         ring.update(Ring::<M>::SEATS_USED, |used| (used < wanted).then_some(wanted));
-        Self { ring, seat, runs: Vec::new(), held: Vec::new(), cursor: Cursor::new(), removed: 0 }
+        Self {
+            ring,
+            seat,
+            runs: Vec::new(),
+            held: Vec::new(),
+            cursor: Cursor::new(),
+            removed: 0,
+            is_counting: false,
+        }
     }
 
     /// The ring.
     #[inline]
     pub fn ring(&self) -> &Arc<Ring<M>> {
         &self.ring
-    }
-
-    /// Checks that `count` more messages would be accepted just now.
-    #[inline]
-    pub fn check_room(&mut self, count: usize, max_depth: u64) -> Result<(), Refusal> {
-        if self.ring.sealed_by().is_some() {
-            return Err(Refusal::Sealed);
-        }
-        self.admit(self.ring.tail().2, count, max_depth)
-    }
-
-    #[inline]
-    fn admit(&mut self, reserved: u64, count: usize, max_depth: u64) -> Result<(), Refusal> {
-        let room = |removed| max_depth.saturating_sub(reserved.saturating_sub(removed));
-        if room(self.removed) < count as u64 {
-            self.removed = self.ring.removed();
-            if room(self.removed) < count as u64 {
-                return Err(Refusal::Full { room: room(self.removed) });
-            }
-        }
-        Ok(())
-    }
-
-    /// Adds a run of messages to the unit of work: at least one, at most [`run_length`].
-    ///
-    /// Says whether the run began a new segment, which is a good moment for occasional work.
-    ///
-    /// `deadline` is in the caller's units, below 2^48, or `u64::MAX` for none. After a refusal
-    /// other than [`Refusal::Full`] the run may be in the unit, unfinished: back it out.
-    #[inline]
-    pub fn put<B: AsRef<[u8]>>(
-        &mut self,
-        header: &[u8],
-        bodies: &[B],
-        deadline: u64,
-        max_depth: u64,
-    ) -> Result<bool, Refusal> {
-        let bytes: usize = bodies.iter().map(|body| body.as_ref().len()).sum();
-        let spilled = bytes > MAX_BODIES;
-        let most = if spilled { 1 } else { MAX_RUN.min(M::SLOTS) };
-        assert!((1..=most).contains(&bodies.len()) && header.len() <= MAX_HEADER, "not a run");
-        let header_end = 8 + header.len().next_multiple_of(8);
-        let lines = (header_end + if spilled { 0 } else { bytes }).div_ceil(M::LINE);
-
-        let (first, run_line) = self.reserve(bodies.len(), lines, max_depth)?;
-        let (ring, segment) = (&*self.ring, first.segment);
-        let run =
-            self.runs.push_mut(Run { first, count: bodies.len() as u16, first_locator: None });
-        if ring.sealed_by().is_some() {
-            return Err(Refusal::Sealed);
-        }
-        let (start, end) = (run_line * M::LINE, (run_line + lines) * M::LINE);
-        let at = |offset| Ring::<M>::byte_at(segment, offset);
-        ring.memory.store(at(start), Prefix { deadline, header_len: header.len() }.pack());
-        // SAFETY: `lines` was reserved with room for the header.
-        unsafe { ring.memory.write(at(start + 8), header) };
-
-        let mut offset = start + header_end;
-        for (ordinal, body) in bodies.iter().enumerate() {
-            let mut body = body.as_ref();
-            if spilled {
-                ring.memory.spill(first, body).map_err(Refusal::NoSpace)?;
-                body = &[];
-            }
-            assert!(body.len() <= end - offset, "a body grew while it was being put");
-            ring.will_write_after(at(offset), body.len());
-            // SAFETY: the range lies within the reserved lines, as was just checked.
-            unsafe { ring.memory.write(at(offset), body) };
-            let locator =
-                Locator { run_line, offset, len: body.len(), ordinal: ordinal as u8, spilled };
-            if ordinal == 0 {
-                run.first_locator = Some(locator);
-            } else {
-                ring.set_locator(first.plus(ordinal), locator);
-                ring.set_slot(first.plus(ordinal), Slot::Ready { backouts: 0 });
-            }
-            offset += body.len();
-        }
-        if deadline != u64::MAX {
-            ring.note_deadline(segment, deadline);
-        }
-        Ok(first.slot == 0)
-    }
-
-    /// Takes slots and lines by one compare-and-swap, and returns the first of each.
-    #[inline]
-    fn reserve(
-        &mut self,
-        count: usize,
-        lines: usize,
-        max_depth: u64,
-    ) -> Result<(Place, usize), Refusal> {
-        loop {
-            let (segment, tail, reserved) = self.ring.tail();
-            self.admit(reserved, count, max_depth)?;
-            if tail.closed {
-                self.ring.advance(segment, tail, reserved, self.seat).map_err(Refusal::NoSpace)?;
-                continue;
-            }
-            if tail.last_seat != self.seat || !self.runs.is_empty() {
-                self.ring.mark_last_run(segment, tail);
-            }
-            let mut next = Tail {
-                slots: tail.slots + count,
-                lines: tail.lines + lines,
-                last_seat: self.seat,
-                last_count: count as u16,
-                closed: false,
-            };
-            if next.slots > M::SLOTS || next.lines > M::LINES {
-                next = Tail { closed: true, ..tail };
-            }
-            let at = Ring::<M>::tail_at(segment.index());
-            if self.ring.memory.replace(at, tail.pack(segment), next.pack(segment)) && !next.closed
-            {
-                return Ok((segment.at(tail.slots), tail.lines));
-            }
-        }
     }
 
     /// Whether a message is ready to be claimed.
@@ -237,6 +99,29 @@ impl<M: Memory> Port<M> {
         Some(self.hold(place, backouts))
     }
 
+    /// Adds up to `max` of the oldest ready messages to the unit of work, and returns how many.
+    /// It stops short of any that was backed out or whose deadline is not after `now`, and may
+    /// stop sooner: only [`claim`](Self::claim) tells that there is none.
+    #[inline]
+    pub fn claim_fresh(&mut self, max: usize, now: u64) -> usize {
+        let ring = &*self.ring;
+        let is_fresh = |place: Place| {
+            ring.memory.will_write(Ring::<M>::slot_at(place));
+            ring.will_read(place);
+            !ring.has_deadlines() || ring.prefix(place.segment, ring.locator(place)).deadline > now
+        };
+        let Some((first, count)) = self.cursor.claim_many(ring, self.seat, max, is_fresh) else {
+            return 0;
+        };
+        let places = (0..count).map(|ordinal| first.plus(ordinal));
+        self.held.extend(places.map(|place| Held {
+            place,
+            locator: ring.locator(place),
+            backouts: 0,
+        }));
+        count
+    }
+
     /// Adds the message at `place` to the unit of work, if it is ready.
     pub fn claim_at(&mut self, place: Place) -> Option<Claim> {
         let ready @ Slot::Ready { backouts } = self.ring.slot(place) else { return None };
@@ -247,9 +132,7 @@ impl<M: Memory> Port<M> {
     #[inline]
     pub(super) fn hold(&mut self, place: Place, backouts: u16) -> Claim {
         let locator = self.ring.locator(place);
-        let body = Ring::<M>::byte_at(place.segment, locator.offset);
-        self.ring.memory.will_read(body);
-        self.ring.memory.will_read(body + M::LINE);
+
         self.held.push(Held { place, locator, backouts });
         Claim { deadline: self.ring.prefix(place.segment, locator).deadline, backouts }
     }
@@ -292,30 +175,13 @@ impl Port {
         let bytes = |offset, len| unsafe {
             self.ring.memory.bytes(Ring::<Mapped>::byte_at(place.segment, offset), len)
         };
-        let header = bytes(locator.run_line * Mapped::LINE + 8, header_len);
-        let mut body = bytes(locator.offset, locator.len);
-        if locator.spilled {
+        let header = bytes(locator.run_line() * Mapped::LINE + 8, header_len);
+        let mut body = bytes(locator.offset(), locator.len());
+        if locator.spilled() {
             spare.clear();
             self.ring.memory.fetch_spilled(place, spare)?;
             body = spare;
         }
-        Ok(Record { claim: Claim { deadline, backouts }, ordinal: locator.ordinal, header, body })
-    }
-}
-
-impl<M: Memory> Ring<M> {
-    #[inline]
-    pub(super) fn set_locator(&self, place: Place, locator: Locator) {
-        self.memory.store(Self::slot_at(place) + 8, locator.pack());
-    }
-
-    /// Takes the lines of the next few messages from the getter that last read them, so that the
-    /// commit of those does not wait for it.
-    #[inline]
-    fn will_write_after(&self, at: usize, len: usize) {
-        const AHEAD: usize = 1024;
-        for line in 0..3 {
-            self.memory.will_write(at + len + AHEAD + line * M::LINE);
-        }
+        Ok(Record { claim: Claim { deadline, backouts }, ordinal: locator.ordinal(), header, body })
     }
 }

@@ -143,6 +143,11 @@ impl<M: Memory> Ring<M> {
     }
 
     #[inline]
+    pub(super) fn is(&self, place: Place, slot: Slot) -> bool {
+        self.memory.load(Self::slot_at(place)) == slot.pack(place.segment)
+    }
+
+    #[inline]
     pub(super) fn set_slot(&self, place: Place, slot: Slot) {
         self.memory.store(Self::slot_at(place), slot.pack(place.segment));
     }
@@ -154,12 +159,24 @@ impl<M: Memory> Ring<M> {
 
     #[inline]
     pub(super) fn locator(&self, place: Place) -> Locator {
-        Locator::unpack(self.memory.load(Self::slot_at(place) + 8))
+        Locator(self.memory.load(Self::slot_at(place) + 8))
     }
 
     #[inline]
     pub(super) fn prefix(&self, segment: Segment, locator: Locator) -> Prefix {
-        Prefix::unpack(self.memory.load(Self::byte_at(segment, locator.run_line * M::LINE)))
+        Prefix::unpack(self.memory.load(Self::byte_at(segment, locator.run_line() * M::LINE)))
+    }
+
+    /// Starts fetching a message's header and the start of its body, so that they travel while
+    /// it is being claimed.
+    #[inline]
+    pub(super) fn will_read(&self, place: Place) {
+        let locator = self.locator(place);
+        let (run_line, offset, len) = (locator.run_line(), locator.offset(), locator.len());
+        let last = len.saturating_sub(1).min(2 * M::LINE);
+        for offset in [run_line * M::LINE, offset, offset + last / 2, offset + last] {
+            self.memory.will_read(Self::byte_at(place.segment, offset));
+        }
     }
 
     /// Marks the run that ends at `tail` as pending, unless its putter has dealt with it.

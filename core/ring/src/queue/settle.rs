@@ -25,11 +25,12 @@ impl<M: Memory> Port<M> {
         ring.free_abandoned(dead);
         ring.reopen();
         let mut port = Self::new(Arc::clone(&ring), dead);
+        port.is_counting = true;
         let mut walk = ring.walk(Place::START);
         while let Some((place, slot)) = walk.next_slot() {
             match slot {
                 Slot::Pending { seat, count } if seat == dead => {
-                    port.runs.push(Run { first: place, count, first_locator: None });
+                    port.runs.push(Run { first: place, count, lines: 0, first_locator: None });
                 }
                 Slot::Held { seat, backouts } if seat == dead => drop(port.hold(place, backouts)),
                 _ => {}
@@ -53,22 +54,24 @@ impl<M: Memory> Port<M> {
             }
             Outcome::BackOut => self.runs.iter().map(|run| u64::from(run.count)).sum(),
         };
-        // A seat that only puts leaves the line alone, since getters' tallies share it.
-        let after = ring.memory.load(tally) + removing;
-        if ring.memory.load(tally + 8) != after {
-            ring.memory.store(tally + 8, after);
+        // A seat that only puts leaves its tally alone, since getters' tallies share the line.
+        if removing > 0 || self.is_counting {
+            self.is_counting = true;
+            ring.memory.store(tally + 8, ring.memory.load(tally) + removing);
         }
     }
 
     /// Carries out the outcome that was prepared and stored. Says whether a message became ready.
     #[inline]
     pub fn apply(&mut self, outcome: Outcome) -> bool {
-        let ring = &*self.ring;
+        let (ring, is_counting) = (&*self.ring, std::mem::take(&mut self.is_counting));
         let readied = match outcome {
             Outcome::Commit => {
                 self.runs.iter().for_each(|run| ring.publish(run));
                 self.held.iter().for_each(|held| ring.remove(held));
-                ring.count_and_free(self.seat, self.held.iter().map(|held| held.place));
+                if is_counting {
+                    ring.count_and_free(self.seat, self.held.iter().map(|held| held.place));
+                }
                 !self.runs.is_empty()
             }
             Outcome::BackOut => {
@@ -123,14 +126,14 @@ impl<M: Memory> Ring<M> {
 
     #[inline]
     fn remove(&self, held: &Held) {
-        if held.locator.spilled {
+        if held.locator.spilled() {
             self.memory.drop_spilled(held.place);
         }
         self.set_slot(held.place, Slot::Done);
     }
 
     fn void(&self, run: &Run) {
-        if run.first_locator.is_none_or(|locator| locator.spilled) {
+        if run.first_locator.is_none_or(|locator| locator.spilled()) {
             self.memory.drop_spilled(run.first);
         }
         for ordinal in (0..run.count.into()).rev() {
@@ -146,15 +149,14 @@ impl<M: Memory> Ring<M> {
     #[inline]
     fn count_and_free(&self, seat: u16, removed: impl Iterator<Item = Place>) {
         let tally = Self::tally_at(seat);
-        let after = self.memory.load(tally + 8);
-        if self.memory.load(tally) == after {
-            return;
-        }
-        self.memory.store(tally, after);
+        self.memory.store(tally, self.memory.load(tally + 8));
         self.memory.fence();
         let mut checked = None;
         for place in removed {
-            if checked.replace(place.segment) != Some(place.segment) {
+            // A neighbour that is still there gives the answer from a line that is in the cache.
+            if checked.replace(place.segment) != Some(place.segment)
+                && self.status(place.segment.at(place.slot ^ 1)).is_none()
+            {
                 self.free_if_finished(place.segment);
             }
         }

@@ -99,6 +99,7 @@ impl<M: Memory> Ring<M> {
         };
         // Each value is checked before it is used as an offset, as the segment may be reused.
         let locator = backouts().map(|_| self.locator(place))?;
+        self.will_read(place);
         let prefix = backouts().map(|_| self.prefix(place.segment, locator))?;
         Some((locator, prefix, backouts()?))
     }
@@ -114,19 +115,19 @@ impl<M: Memory> Ring<M> {
         let Some((locator, prefix, backouts)) = self.inspect(place) else { return Ok(None) };
         let at = |offset| Self::byte_at(place.segment, offset);
         buffer.clear();
-        self.memory.peek(at(locator.run_line * M::LINE + 8), prefix.header_len, buffer);
-        if with_body && locator.spilled {
+        self.memory.peek(at(locator.run_line() * M::LINE + 8), prefix.header_len, buffer);
+        if with_body && locator.spilled() {
             match self.memory.fetch_spilled(place, buffer) {
                 // Its getter has committed, and removes the file first.
                 Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
                 fetched => fetched?,
             }
         } else if with_body {
-            self.memory.peek(at(locator.offset), locator.len, buffer);
+            self.memory.peek(at(locator.offset()), locator.len(), buffer);
         }
         let (header, body) = buffer.split_at(prefix.header_len);
         let claim = Claim { deadline: prefix.deadline, backouts };
-        Ok(self.status(place).map(|_| Record { claim, ordinal: locator.ordinal, header, body }))
+        Ok(self.status(place).map(|_| Record { claim, ordinal: locator.ordinal(), header, body }))
     }
 
     pub(super) fn note_deadline(&self, segment: Segment, deadline: u64) {

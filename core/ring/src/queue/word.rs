@@ -159,35 +159,43 @@ impl Tail {
 
 /// Where a message's bytes lie in its segment.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Locator {
-    /// The line on which its run begins, with the run's deadline and header.
-    pub run_line: usize,
-    pub offset: usize,
-    pub len: usize,
-    pub ordinal: u8,
-    /// The body is in a file of its own.
-    pub spilled: bool,
-}
+pub(super) struct Locator(pub u64);
 
 impl Locator {
     #[inline]
-    pub fn pack(self) -> u64 {
-        u64::from(self.spilled) << 56
-            | u64::from(self.ordinal) << 48
-            | (self.len as u64) << 32
-            | (self.offset as u64) << 12
-            | self.run_line as u64
+    pub fn new(run_line: usize, offset: usize, len: usize, ordinal: usize, spilled: bool) -> Self {
+        Self(
+            (usize::from(spilled) << 56 | ordinal << 48 | len << 32 | offset << 12 | run_line)
+                as u64,
+        )
+    }
+
+    /// The line on which its run begins, with the run's deadline and header.
+    #[inline]
+    pub fn run_line(self) -> usize {
+        bits(self.0, 0, 12) as usize
     }
 
     #[inline]
-    pub fn unpack(word: u64) -> Self {
-        Self {
-            run_line: bits(word, 0, 12) as usize,
-            offset: bits(word, 12, 20) as usize,
-            len: bits(word, 32, 16) as usize,
-            ordinal: bits(word, 48, 8) as u8,
-            spilled: bits(word, 56, 1) == 1,
-        }
+    pub fn offset(self) -> usize {
+        bits(self.0, 12, 20) as usize
+    }
+
+    #[inline]
+    pub fn len(self) -> usize {
+        bits(self.0, 32, 16) as usize
+    }
+
+    /// Its position in its run.
+    #[inline]
+    pub fn ordinal(self) -> u8 {
+        bits(self.0, 48, 8) as u8
+    }
+
+    /// Whether the body is in a file of its own.
+    #[inline]
+    pub fn spilled(self) -> bool {
+        bits(self.0, 56, 1) == 1
     }
 }
 

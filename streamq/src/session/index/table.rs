@@ -29,6 +29,9 @@ const BUCKETS: usize = 64;
 const BUCKET: usize = 8;
 const ENTRY: usize = 16;
 
+/// How many messages are entered together.
+const GROUP: usize = 64;
+
 /// The table has too few entries for the queue's depth.
 pub(super) struct Outgrown;
 
@@ -150,14 +153,29 @@ impl Table {
         Err(Outgrown)
     }
 
-    fn insert(&self, ring: &Ring, chain: usize, place: Place, tag: u16) -> Result<(), Outgrown> {
+    /// Adds an entry behind all others of its chain.
+    fn append(&self, ring: &Ring, chain: usize, place: Place, tag: u16) -> Result<(), Outgrown> {
         let entry = self.allocate(ring)?;
+        self.link_in(Link { chain, before: self.get(chain + 4), entry: 0 }, entry, place, tag);
+        Ok(())
+    }
+
+    /// Adds a message that was committed after later ones had been entered.
+    fn insert(&mut self, ring: &Ring, key: Key, place: Place) -> Result<(), Outgrown> {
+        let Some(id) = key.at(ring, place, &mut self.scratch) else { return Ok(()) };
+        let ((chain, tag), entry) = (self.chain_and_tag(id), self.allocate(ring)?);
         let is_earlier = |entry| entry != 0 && self.place_and_tag(entry).0 < place;
         let last = self.get(chain + 4);
         let mut link = self.link_after(chain, if is_earlier(last) { last } else { 0 });
         while is_earlier(link.entry) {
             link = self.link_after(chain, link.entry);
         }
+        self.link_in(link, entry, place, tag);
+        Ok(())
+    }
+
+    fn link_in(&self, link: Link, entry: u32, place: Place, tag: u16) {
+        let chain = link.chain;
         let (at, [segment, slot]) = (self.entry_at(entry), place.to_words());
         self.file.u64(at).store(segment, Relaxed);
         self.set(at + 8, u32::from(tag) << 16 | slot as u32);
@@ -166,13 +184,32 @@ impl Table {
         if link.entry == 0 {
             self.set(chain + 4, entry);
         }
-        Ok(())
     }
 
-    fn enter(&mut self, ring: &Ring, key: Key, place: Place) -> Result<(), Outgrown> {
-        let Some(id) = key.at(ring, place, &mut self.scratch) else { return Ok(()) };
-        let (chain, tag) = self.chain_and_tag(id);
-        self.insert(ring, chain, place, tag)
+    fn append_all(
+        &mut self,
+        ring: &Ring,
+        key: Key,
+        mut walk: impl Iterator<Item = (Place, Status)>,
+    ) -> Result<(), Outgrown> {
+        let mut group = Vec::new();
+        loop {
+            let entries = walk.by_ref().filter_map(|(place, status)| match status {
+                Status::Pending(count) => Some((place, (PENDING, count as u16))),
+                _ => {
+                    key.at(ring, place, &mut self.scratch).map(|id| (place, self.chain_and_tag(id)))
+                }
+            });
+            group.extend(entries.take(GROUP));
+            if group.is_empty() {
+                return Ok(());
+            }
+            // A large table is not in the cache. Loads in a row wait for memory together.
+            group.iter().for_each(|&(_, (chain, _))| _ = std::hint::black_box(self.get(chain)));
+            group
+                .drain(..)
+                .try_for_each(|(place, (chain, tag))| self.append(ring, chain, place, tag))?;
+        }
     }
 
     /// Enters what has been committed since the last time, but at most `limit` new messages.
@@ -180,12 +217,7 @@ impl Table {
         let frontier = [FRONTIER, FRONTIER + 8];
         let mut walk =
             ring.walk(Place::from_words(frontier.map(|at| self.file.u64(at).load(Relaxed))));
-        for (place, status) in walk.by_ref().take(limit) {
-            match status {
-                Status::Pending(count) => self.insert(ring, PENDING, place, count as u16)?,
-                Status::Ready | Status::Held => self.enter(ring, key, place)?,
-            }
-        }
+        self.append_all(ring, key, walk.by_ref().take(limit))?;
         for (at, word) in frontier.into_iter().zip(walk.place().to_words()) {
             self.file.u64(at).store(word, Relaxed);
         }
@@ -208,7 +240,8 @@ impl Table {
                 continue;
             }
             link = self.unlink(link);
-            (0..count.into()).try_for_each(|ordinal| self.enter(ring, key, first.plus(ordinal)))?;
+            (0..count.into())
+                .try_for_each(|ordinal| self.insert(ring, key, first.plus(ordinal)))?;
         }
         Ok(())
     }

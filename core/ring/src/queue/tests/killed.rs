@@ -52,8 +52,9 @@ const BACKED_OUT: u64 = 2;
 fn work(rings: &[TinyRing<Mortal>; 3], decision: &Mortal) {
     let mut ports = rings.each_ref().map(|ring| port(ring, 0));
     assert!(claim(&mut ports[0]).is_some() && claim(&mut ports[0]).is_some());
-    for port in &mut ports[1..] {
-        assert!(stage(port, &[7], 9) && stage(port, &[8, 9], 9));
+    let [_, original, copy] = &mut ports;
+    for run in [&[7][..], &[8, 9]] {
+        assert!(stage(original, run, 9) && copy.duplicate(original, u64::MAX, 9).is_ok());
     }
     ports.iter_mut().for_each(|port| port.prepare(Outcome::Commit));
     decision.set(COMMITTED);

@@ -54,6 +54,10 @@ impl<C: Cell> Memory for Tiny<C> {
         }
     }
 
+    unsafe fn copy(&self, at: usize, source: &Self, from: usize, len: usize) {
+        (0..len).step_by(8).for_each(|offset| self.store(at + offset, source.load(from + offset)));
+    }
+
     fn peek(&self, at: usize, len: usize, into: &mut Vec<u8>) {
         into.extend((at..at + len).step_by(8).flat_map(|at| self.load(at).to_ne_bytes()));
     }

@@ -103,6 +103,23 @@ fn a_backed_out_message_is_found_by_a_getter_that_races_past_it() {
 }
 
 #[test]
+fn a_batch_and_a_single_get_share_a_run() {
+    check(|ring| {
+        let (mut batcher, mut single) = (port(&ring, 0), port(&ring, 1));
+        put(&mut batcher, &[1, 2]);
+        let other = spawn(move || get(&mut single));
+        batcher.claim_fresh(2, 0);
+        let mut got =
+            Vec::from_iter(batcher.held_places().flat_map(|(place, _)| peek(&ring, place)));
+        settle(&mut batcher, Outcome::Commit);
+        got.extend(other.join().unwrap().into_iter().chain(drain(&mut batcher)));
+        got.sort();
+        assert_eq!(got, [1, 2]);
+        assert_clean(&ring);
+    });
+}
+
+#[test]
 fn racing_putters_never_exceed_the_depth() {
     check(|ring| {
         let (mut first, mut second) = (port(&ring, 0), port(&ring, 1));
