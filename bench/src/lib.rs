@@ -19,6 +19,7 @@ mod compare;
 mod ends;
 mod latency;
 mod plan;
+mod queue;
 mod report;
 mod testbed;
 mod text;

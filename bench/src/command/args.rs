@@ -76,6 +76,12 @@ pub(super) enum Command {
         #[arg(long, value_name = "N", default_value_t = 10_000)]
         rate: u64,
     },
+    /// Streaming queues between processes, beside crossbeam's queues and the shm transport
+    Queue {
+        /// Be the second process, on this queue manager
+        #[arg(long, hide = true)]
+        peer: Option<std::path::PathBuf>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

@@ -2,6 +2,7 @@
 
 mod args;
 mod entrant;
+mod queue;
 mod tour;
 
 use std::fmt::Display;
@@ -56,6 +57,9 @@ impl Args {
             None => return tour::run(self, testbed, out),
             Some(Command::Latency { rate: None }) => Workload::PingPong,
             Some(Command::Latency { rate: Some(rate) }) => Workload::OpenLoop { rate },
+            Some(Command::Queue { ref peer }) => {
+                return queue::run(self, peer.as_deref(), testbed, out);
+            }
             Some(Command::Throughput) => Workload::Throughput,
             Some(Command::Fanout { receivers, rate }) => Workload::Fanout { receivers, rate },
         };
