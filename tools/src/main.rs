@@ -3,6 +3,7 @@
 mod input;
 mod messages;
 mod output;
+mod queue;
 mod report;
 mod stop;
 
@@ -12,6 +13,7 @@ use std::process::ExitCode;
 /// Low-latency reliable messaging, with no daemon.
 #[derive(Debug, Parser)]
 #[command(name = "tickwire", version, after_help = report::STATUS_HELP)]
+#[command(arg = queue::leading_option())]
 enum Command {
     /// Publish messages on a topic
     Pub(messages::Publish),
@@ -21,6 +23,8 @@ enum Command {
     Send(messages::Send),
     /// Listen for a queue's messages, and write them to standard output
     Recv(messages::Receive),
+    #[command(flatten)]
+    Queue(queue::Command),
     Bench(tickwire_bench::Args),
 }
 
@@ -31,6 +35,7 @@ fn main() -> ExitCode {
         Command::Sub(command) => command.run(),
         Command::Send(command) => command.run(),
         Command::Recv(command) => command.run(),
+        Command::Queue(command) => command.run(),
         Command::Bench(args) => tickwire_bench::run(&args),
     };
     outcome.unwrap_or_else(|error| report::failure(&error))

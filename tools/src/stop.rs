@@ -29,6 +29,11 @@ pub fn catch_signals() -> Result<()> {
     Ok(())
 }
 
+/// The flag behind [`is_requested`].
+pub fn flag() -> Arc<AtomicBool> {
+    REQUESTED.clone()
+}
+
 pub fn is_requested() -> bool {
     REQUESTED.load(Ordering::Relaxed)
 }

@@ -31,7 +31,7 @@ pub enum Decoder {
 impl Decoder {
     pub(super) fn new(format: InputFormat) -> Self {
         match format {
-            InputFormat::Lines => Self::Lines(Lines::default()),
+            InputFormat::Lines | InputFormat::Json => Self::Lines(Lines::default()),
             InputFormat::Framed => Self::Frames(Frames::default()),
             InputFormat::Pcap => Self::Capture(Capture::default()),
         }

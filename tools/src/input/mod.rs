@@ -28,7 +28,7 @@ pub struct InputArgs {
     input: Option<PathBuf>,
     /// How the input sets messages apart
     #[arg(long, value_enum, default_value = "lines")]
-    format: InputFormat,
+    pub format: InputFormat,
     /// Send the whole input this many times
     #[arg(long, value_name = "N", default_value = "1")]
     repeat: NonZeroU64,
@@ -38,13 +38,16 @@ pub struct InputArgs {
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
-enum InputFormat {
+pub enum InputFormat {
     /// Each line, without its line ending
     Lines,
     /// A 4-byte little-endian length, then the message
     Framed,
     /// Each UDP payload of a pcap or pcapng capture
     Pcap,
+    /// Lines that `put` reads as JSON
+    #[value(skip)]
+    Json,
 }
 
 /// What an [`Input`] has to give.
