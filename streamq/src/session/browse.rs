@@ -129,7 +129,7 @@ impl Unit<'_> {
             let leave = Leave { no_copy_to: Some(lane), replaces_held: true };
             let staged = session.stage(MAIN, to, &message.descriptor, &[message.body], leave);
             if staged.is_err() && replay.remove {
-                session.unclaim(lane);
+                session.unclaim(lane, 1);
             }
             return staged.map(|_| true);
         }

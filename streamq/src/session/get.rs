@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use tickwire_ring::queue::{Claim, Outcome};
+use tickwire_ring::queue::{Claim, Outcome, Record};
 
 use super::handle::Source;
 use super::index::Key;
@@ -58,17 +58,15 @@ impl Session {
         if count == 0 && max > 0 && !wait.is_zero() {
             (lane, count) = self.claim_waiting(queue, select, max, wait)?;
         }
-        let port = &self.lanes[lane].ports[MAIN];
-        let end = port.held();
-        for index in end - count..end {
-            match port.read(index, &mut self.spare) {
-                Ok(record) => visit(MessageRef(record)),
-                Err(cause) => {
-                    // A later commit must not remove what the caller has never seen.
-                    (index..end).for_each(|_| self.unclaim(lane));
-                    return Err(cause.into());
-                }
-            }
+        let mut shown = 0;
+        let read = self.lanes[lane].ports[MAIN].read_latest(count, &mut self.spare, |record| {
+            visit(MessageRef(record));
+            shown += 1;
+        });
+        if let Err(cause) = read {
+            // A later commit must not remove what the caller has never seen.
+            self.unclaim(lane, count - shown);
+            return Err(cause.into());
         }
         self.latest_get = (lane, count);
         Ok(count)
@@ -104,21 +102,12 @@ impl Session {
         let source = self.source(queue)?;
         let mut count = 0;
         while count < max {
-            if select == Select::Any && max - count > 1 && self.lanes[source.lane].touched[MAIN] {
-                match self.lanes[source.lane].ports[MAIN].claim_fresh(max - count, now) {
-                    0 => {}
-                    fresh => {
-                        count += fresh;
-                        continue;
-                    }
-                }
-            }
-            let claim = match select.key() {
-                None => self.claim_next(source.lane),
-                Some((key, id)) => self.claim_by_id(source.lane, key, id),
+            let claimed = match select.key() {
+                None => self.claim_next(source.lane, max - count),
+                Some((key, id)) => self.claim_by_id(source.lane, key, id).map(|claim| (1, claim)),
             };
-            let Some(claim) = claim else { break };
-            count += usize::from(self.admit(queue, source, claim, now));
+            let Some(claimed) = claimed else { break };
+            count += self.admit(queue, source, claimed, now);
         }
         let lane = &self.lanes[source.lane];
         if count == 0 && lane.ports[MAIN].ring().sealed_by().is_some() {
@@ -128,21 +117,32 @@ impl Session {
     }
 
     #[inline]
-    fn claim_next(&mut self, lane: usize) -> Option<Claim> {
+    fn claim_next(&mut self, lane: usize, max: usize) -> Option<(usize, Claim)> {
         // A getter that finds nothing stays idle, and nobody need ask whether it is alive.
         let entered = &mut self.lanes[lane];
-        if entered.touched[MAIN] {
-            return entered.ports[MAIN].claim();
+        if !entered.touched[MAIN] && !entered.ports[MAIN].has_ready() {
+            return None;
         }
-        entered.ports[MAIN].has_ready().then(|| self.enter(MAIN, lane).ports[MAIN].claim())?
+        self.enter(MAIN, lane).ports[MAIN].claim(max)
     }
 
-    /// Says whether the message that was just claimed is one to hand on, and disposes of it if not.
+    /// Says how many messages of the latest claim are to be handed on, and deals with the others.
     #[inline]
-    pub(super) fn admit(&mut self, queue: Queue, source: Source, claim: Claim, now: u64) -> bool {
+    pub(super) fn admit(
+        &mut self,
+        queue: Queue,
+        source: Source,
+        (count, claim): (usize, Claim),
+        now: u64,
+    ) -> usize {
         let expired = claim.deadline <= now;
-        let poisonous = source.threshold.is_some_and(|threshold| claim.backouts >= threshold);
-        !((expired || poisonous) && self.dispose(queue, source.lane, expired))
+        if !expired && source.threshold.is_none_or(|threshold| claim.backouts < threshold) {
+            return count;
+        }
+        if !expired && count > 1 {
+            self.unclaim(source.lane, count - 1);
+        }
+        usize::from(!self.dispose(queue, source.lane, expired))
     }
 
     /// Removes the latest claim in a unit of its own. One that has not expired goes to the backout
@@ -160,13 +160,10 @@ impl Session {
     }
 
     fn stage_for_backout_queue(&mut self, queue: Queue, lane: usize) -> Result<Id> {
-        let Message { descriptor, body } = self.latest_claim(lane)?;
+        let mut message = Message::default();
+        let copy = |record: Record| message = MessageRef(record).to_message();
+        self.lanes[lane].ports[MAIN].read_latest(1, &mut self.spare, copy)?;
         let backout_queue = self.open_existing(&self.opened[queue.key].backout_queue.clone())?;
-        self.stage(CHORES, backout_queue, &descriptor, &[body], Leave::default())
-    }
-
-    pub(super) fn latest_claim(&mut self, lane: usize) -> Result<Message> {
-        let port = &self.lanes[lane].ports[MAIN];
-        Ok(MessageRef(port.read(port.held() - 1, &mut self.spare)?).to_message())
+        self.stage(CHORES, backout_queue, &message.descriptor, &[message.body], Leave::default())
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
-use tickwire_ring::queue::{Place, Port};
+use tickwire_ring::queue::{MAX_BACKOUTS, Place, Port};
 
 use super::route::Route;
 use super::{Edit, Lane, MAIN, Session};
@@ -153,7 +153,7 @@ impl Session {
     fn resolve_source(&mut self, queue: Queue) -> Result<Source> {
         let resolved = self.resolve(queue, |session, catalog, object| {
             let local = catalog.source(object)?;
-            let threshold = local.number(&BOTHRESH).try_into().unwrap_or(u16::MAX);
+            let threshold = local.number(&BOTHRESH).min(MAX_BACKOUTS.into()) as u16;
             let threshold = local.given(&BOQNAME).and(Some(threshold)).filter(|&count| count != 0);
             Ok((Source { lane: session.lane(local)?, threshold }, local.text(&BOQNAME).to_owned()))
         });

@@ -150,10 +150,10 @@ impl Session {
         self.seats[role].enter(role, &mut self.lanes, lane)
     }
 
-    /// Lets go of the latest claim, as if it had never been made.
-    fn unclaim(&mut self, lane: usize) {
+    /// Lets go of the last `count` claimed messages, as if they had never been claimed.
+    fn unclaim(&mut self, lane: usize, count: usize) {
         let port = &mut self.lanes[lane].ports[MAIN];
-        port.unclaim();
+        port.unclaim(count);
         self.seats[MAIN].wake(port.ring());
     }
 

@@ -127,7 +127,7 @@ impl<'a> Put<'a> {
 
     #[inline]
     fn max_depth(&self, to: &Delivery) -> u64 {
-        let replaces = self.leave.replaces_held && self.lanes[to.lane].ports[MAIN].held() > 0;
+        let replaces = self.leave.replaces_held && self.lanes[to.lane].ports[MAIN].holds_any();
         if replaces && !to.is_copy { u64::MAX } else { to.max_depth }
     }
 

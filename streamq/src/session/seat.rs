@@ -150,6 +150,7 @@ impl Seat {
         }
         port.apply(outcome);
         index::release_locks(&ring, dead);
+
         self.wake(&ring);
         if ring.sealed_by() == Some(dead) {
             match self.shared.catalog()?.1.queue_with_id(id) {
@@ -163,7 +164,7 @@ impl Seat {
     /// Wakes whoever waits for a message on the ring.
     #[inline]
     pub fn wake(&mut self, ring: &Ring) {
-        ring.signal().notify();
+        ring.wake();
         let watched = ring.note(note::WATCHED).load(Acquire);
         if watched != 0 {
             self.ring_bells(ring, watched);

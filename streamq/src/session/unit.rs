@@ -105,7 +105,9 @@ impl Unit<'_> {
     pub fn put_back(&mut self, count: usize) {
         let (lane, got) = self.session.latest_get;
         self.session.latest_get.1 = got.saturating_sub(count);
-        (0..count.min(got)).for_each(|_| self.session.unclaim(lane));
+        if count.min(got) > 0 {
+            self.session.unclaim(lane, count.min(got));
+        }
     }
 
     /// Makes the puts visible and removes the messages that were got, in one atomic step.

@@ -110,9 +110,9 @@ impl Session {
         let Some(threshold) = source.threshold else { return Ok(()) };
         for &(place, _) in returned.iter().filter(|(_, backouts)| *backouts >= threshold) {
             if let Some(claim) = self.enter(MAIN, source.lane).ports[MAIN].claim_at(place)
-                && self.admit(queue, source, claim, clock::coarse_millis())
+                && self.admit(queue, source, (1, claim), clock::coarse_millis()) > 0
             {
-                self.unclaim(source.lane);
+                self.unclaim(source.lane, 1);
             }
         }
         Ok(())

@@ -40,6 +40,7 @@ fn a_job_goes_on_in_chunks_and_follow_ups_even_in_a_full_queue() {
         [(Some(0), "".into()), (Some(4), "counted".into())]
     );
 
+    eventually(|| manager.depths(["JOBS"]) == [0]);
     let id = session.request(jobs, replies, Descriptor::for_command("dance"), b"");
     let reply = session.take_reply(replies, id.unwrap(), PATIENCE).unwrap().unwrap();
     assert_eq!(reply.descriptor.return_code(), Some(127));

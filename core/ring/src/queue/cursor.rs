@@ -4,8 +4,9 @@
 //! those again when the ring says that one of them may have become ready.
 
 use super::memory::Memory;
+use super::port::Held;
 use super::ring::Ring;
-use super::word::{Place, Slot};
+use super::word::{Place, Range, State};
 
 /// Neighbouring slots of one segment.
 #[derive(Clone, Copy, Debug)]
@@ -34,66 +35,39 @@ impl Cursor {
         Self { frontier: Place::START, passed, again, reopened: 0, prune_at: Self::FEW }
     }
 
-    /// Makes the oldest ready message `seat`'s, and returns it with its backout count.
+    /// Makes up to `max` messages of the oldest ready range `seat`'s.
     #[inline]
-    pub fn claim<M: Memory>(&mut self, ring: &Ring<M>, seat: u16) -> Option<(Place, u16)> {
+    pub fn claim<M: Memory>(&mut self, ring: &Ring<M>, seat: u16, max: usize) -> Option<Held> {
         loop {
-            let (place, backouts) = self.seek(ring)?;
-            ring.will_read(place);
-            let won =
-                ring.replace_slot(place, Slot::Ready { backouts }, Slot::Held { seat, backouts });
-            self.remember(ring, place, 1);
-            if won {
-                return Some((place, backouts));
+            let (first, range) = self.seek(ring)?;
+            if let Some(count) = ring.claim(first, range, max, seat) {
+                self.remember(ring, first, count);
+                return Some(Held::new(first, range, count));
             }
         }
     }
 
-    /// Makes the oldest ready message `seat`'s together with those that follow it in its segment,
-    /// up to `max` and for as long as they were never backed out and `is_wanted`.
-    #[inline]
-    pub fn claim_many<M: Memory>(
-        &mut self,
-        ring: &Ring<M>,
-        seat: u16,
-        max: usize,
-        mut is_wanted: impl FnMut(Place) -> bool,
-    ) -> Option<(Place, usize)> {
-        let (first, _) = self.seek(ring)?;
-        let end = self.again.last().map_or(M::SLOTS, |span| span.end);
-        let (ready, held) = (Slot::Ready { backouts: 0 }, Slot::Held { seat, backouts: 0 });
-        let places = |count| (0..count).map(|ordinal| first.plus(ordinal));
-        // Looking first lets all of the cache lines travel at once, which a swap would not.
-        let seen = places(max.min(end - first.slot))
-            .take_while(|&place| ring.is(place, ready) && is_wanted(place))
-            .count();
-        if ring.reopened() != self.reopened {
-            return None;
-        }
-        let won = places(seen).take_while(|&place| ring.replace_slot(place, ready, held)).count();
-        (won > 0).then(|| self.remember(ring, first, won)).map(|()| (first, won))
-    }
-
-    /// Moves up to the oldest ready message.
+    /// Moves up to the oldest ready range.
     #[inline(always)]
-    pub fn seek<M: Memory>(&mut self, ring: &Ring<M>) -> Option<(Place, u16)> {
+    pub fn seek<M: Memory>(&mut self, ring: &Ring<M>) -> Option<(Place, Range)> {
         loop {
             let place = self.again.last().map_or(self.frontier, |span| span.from);
-            let slot = ring.slot(place);
+            let range = ring.range(place);
             // Read after the slot: if that holds a putter's later message, this shows its earlier.
             let reopened = ring.reopened();
             if reopened != self.reopened {
                 self.rewind(reopened);
                 continue;
             }
-            match slot {
-                Slot::Ready { backouts } => return Some((place, backouts)),
-                Slot::Empty => return None,
-                Slot::Done => self.step(1),
-                Slot::Held { .. } => self.remember(ring, place, 1),
-                Slot::Pending { count, .. } => self.remember(ring, place, count.into()),
-                Slot::End if self.again.pop().is_some() => {}
-                Slot::End => self.frontier = ring.segment_after(place.segment)?.at(0),
+            match range.state {
+                State::Ready { .. } => return Some((place, range)),
+                State::Empty => return None,
+                State::Done => self.step(range.count),
+                State::Held { .. } | State::Pending { .. } => {
+                    self.remember(ring, place, range.count)
+                }
+                State::End if self.again.pop().is_some() => {}
+                State::End => self.frontier = ring.segment_after(place.segment)?.at(0),
             }
         }
     }
@@ -122,10 +96,8 @@ impl Cursor {
     fn begin_span<M: Memory>(&mut self, ring: &Ring<M>, span: Span) {
         if self.passed.len() >= self.prune_at {
             self.passed.retain_mut(|span| {
-                while span.from.slot < span.end && ring.slot(span.from) == Slot::Done {
-                    span.from.slot += 1;
-                }
-                span.from.slot < span.end && ring.slot(span.from) != Slot::End
+                span.from = ring.skip_done(span.from, span.end);
+                span.from.slot < span.end && ring.holds(span.from)
             });
             self.prune_at = (2 * self.passed.len()).max(Self::FEW);
         }

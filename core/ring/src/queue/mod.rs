@@ -4,6 +4,8 @@
 //! room for their bytes. A segment is reused as soon as its own messages are gone, so a message
 //! that stays for hours costs one segment and blocks nothing.
 //!
+//! Messages that are put together form a *run*, which changes state by one write to its first slot.
+//!
 //! Each user has a *seat*, a small number that the caller makes sure is its alone, and works
 //! through a [`Port`]. Whatever is in progress carries its seat in the same word that makes it so:
 //!
@@ -23,6 +25,7 @@ mod cursor;
 mod memory;
 mod port;
 mod put;
+mod ranges;
 mod ring;
 mod segments;
 mod settle;
@@ -37,7 +40,7 @@ pub use put::{MAX_HEADER, Refusal, run_length};
 pub use ring::Ring;
 pub use settle::Outcome;
 pub use walk::{Status, Walk};
-pub use word::Place;
+pub use word::{MAX_BACKOUTS, Place};
 
 /// How many seats a ring has.
 pub const SEATS: usize = Mapped::SEATS;

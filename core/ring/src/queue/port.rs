@@ -6,14 +6,14 @@ use std::sync::Arc;
 use super::cursor::Cursor;
 use super::memory::{Mapped, Memory};
 use super::ring::Ring;
-use super::word::{Locator, Place, Prefix, Slot};
+use super::word::{Locator, Place, Prefix, Range, State};
 
 /// What a getter needs to know before it hands a message on.
 #[derive(Clone, Copy, Debug)]
 pub struct Claim {
     /// As given to [`Port::put`].
     pub deadline: u64,
-    /// How often it has been backed out. The count stops at its largest value.
+    /// How often it has been backed out. The count stops at [`MAX_BACKOUTS`](super::MAX_BACKOUTS).
     pub backouts: u16,
 }
 
@@ -34,17 +34,30 @@ pub struct Record<'a> {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Run {
     pub first: Place,
-    pub count: u16,
+    pub count: usize,
     pub lines: usize,
     /// Stored only at commit, as it shares the cache line that getters watch.
     pub first_locator: Option<Locator>,
 }
 
+/// Messages of one run that were claimed together.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Held {
-    pub place: Place,
-    pub locator: Locator,
+    pub first: Place,
+    pub count: usize,
     pub backouts: u16,
+}
+
+impl Held {
+    #[inline]
+    pub fn new(first: Place, range: Range, count: usize) -> Self {
+        match range.state {
+            State::Ready { backouts } | State::Held { backouts, .. } => {
+                Self { first, count, backouts }
+            }
+            _ => unreachable!("only a committed message can be held"),
+        }
+    }
 }
 
 /// A seat's way into a ring, and the seat's share of the current unit of work.
@@ -92,65 +105,56 @@ impl<M: Memory> Port<M> {
         self.cursor.seek(&self.ring).is_some()
     }
 
-    /// Adds the oldest ready message to the unit of work.
+    /// Adds the oldest ready message to the unit of work, with those that follow it in its run and
+    /// have its backout count, up to `max` in all. Returns how many, and what they share.
     #[inline]
-    pub fn claim(&mut self) -> Option<Claim> {
-        let (place, backouts) = self.cursor.claim(&self.ring, self.seat)?;
-        Some(self.hold(place, backouts))
-    }
-
-    /// Adds up to `max` of the oldest ready messages to the unit of work, and returns how many.
-    /// It stops short of any that was backed out or whose deadline is not after `now`, and may
-    /// stop sooner: only [`claim`](Self::claim) tells that there is none.
-    #[inline]
-    pub fn claim_fresh(&mut self, max: usize, now: u64) -> usize {
-        let ring = &*self.ring;
-        let is_fresh = |place: Place| {
-            ring.memory.will_write(Ring::<M>::slot_at(place));
-            ring.will_read(place);
-            !ring.has_deadlines() || ring.prefix(place.segment, ring.locator(place)).deadline > now
-        };
-        let Some((first, count)) = self.cursor.claim_many(ring, self.seat, max, is_fresh) else {
-            return 0;
-        };
-        let places = (0..count).map(|ordinal| first.plus(ordinal));
-        self.held.extend(places.map(|place| Held {
-            place,
-            locator: ring.locator(place),
-            backouts: 0,
-        }));
-        count
+    pub fn claim(&mut self, max: usize) -> Option<(usize, Claim)> {
+        let held = self.cursor.claim(&self.ring, self.seat, max.max(1))?;
+        Some((held.count, self.hold(held)))
     }
 
     /// Adds the message at `place` to the unit of work, if it is ready.
     pub fn claim_at(&mut self, place: Place) -> Option<Claim> {
-        let ready @ Slot::Ready { backouts } = self.ring.slot(place) else { return None };
-        let won = self.ring.replace_slot(place, ready, Slot::Held { seat: self.seat, backouts });
-        won.then(|| self.hold(place, backouts))
+        loop {
+            let (first, range) = self.ring.range_around(place);
+            if !matches!(range.state, State::Ready { .. }) {
+                return None;
+            } else if first < place {
+                self.ring.split(first, range, place.slot - first.slot);
+            } else if self.ring.claim(first, range, 1, self.seat).is_some() {
+                return Some(self.hold(Held::new(first, range, 1)));
+            }
+        }
     }
 
     #[inline]
-    pub(super) fn hold(&mut self, place: Place, backouts: u16) -> Claim {
-        let locator = self.ring.locator(place);
-
-        self.held.push(Held { place, locator, backouts });
-        Claim { deadline: self.ring.prefix(place.segment, locator).deadline, backouts }
+    fn hold(&mut self, held: Held) -> Claim {
+        self.held.push(held);
+        let Prefix { deadline, .. } =
+            self.ring.prefix(held.first.segment, self.ring.locator(held.first));
+        Claim { deadline, backouts: held.backouts }
     }
 
     /// Adds every ready message whose deadline is not after `now` to the unit of work.
     pub fn claim_expired(&mut self, now: u64) {
-        Arc::clone(&self.ring).find_expired(now, |place| self.claim_at(place).is_some());
+        self.ring.find_expired(now, |first, range| {
+            let claimed = self.ring.claim(first, range, range.count, self.seat);
+            claimed.map(|count| self.held.push(Held::new(first, range, count))).is_some()
+        });
     }
 
-    /// How many messages the unit of work has claimed.
+    /// Whether the unit of work has claimed anything.
     #[inline]
-    pub fn held(&self) -> usize {
-        self.held.len()
+    pub fn holds_any(&self) -> bool {
+        !self.held.is_empty()
     }
 
     /// Where the claimed messages stand, each with its backout count.
     pub fn held_places(&self) -> impl Iterator<Item = (Place, u16)> {
-        self.held.iter().map(|held| (held.place, held.backouts))
+        let each = |&Held { first, count, backouts }| {
+            (0..count).map(move |nth| (first.plus(nth), backouts))
+        };
+        self.held.iter().flat_map(each)
     }
 
     /// How many runs the unit of work has put.
@@ -166,22 +170,59 @@ impl<M: Memory> Port<M> {
 }
 
 impl Port {
-    /// The `index`th message that the unit claimed, in place. `spare` takes a spilled body.
+    /// Shows `visit` the messages of the latest claims, `count` in all, where they lie.
+    /// `spare` takes a spilled body.
     #[inline]
-    pub fn read<'a>(&'a self, index: usize, spare: &'a mut Vec<u8>) -> io::Result<Record<'a>> {
-        let Held { place, locator, backouts } = self.held[index];
-        let Prefix { deadline, header_len } = self.ring.prefix(place.segment, locator);
-        // SAFETY: the message stays held while `self` is borrowed, as letting go takes `&mut`.
-        let bytes = |offset, len| unsafe {
-            self.ring.memory.bytes(Ring::<Mapped>::byte_at(place.segment, offset), len)
-        };
-        let header = bytes(locator.run_line() * Mapped::LINE + 8, header_len);
-        let mut body = bytes(locator.offset(), locator.len());
+    pub fn read_latest(
+        &self,
+        count: usize,
+        spare: &mut Vec<u8>,
+        mut visit: impl FnMut(Record),
+    ) -> io::Result<()> {
+        let (mut from, mut covered) = (self.held.len(), 0);
+        while covered < count {
+            from -= 1;
+            covered += self.held[from].count;
+        }
+        self.held[from..].iter().try_for_each(|held| self.read(held, spare, &mut visit))
+    }
+
+    #[inline]
+    fn read(
+        &self,
+        held: &Held,
+        spare: &mut Vec<u8>,
+        visit: &mut impl FnMut(Record),
+    ) -> io::Result<()> {
+        /// How far ahead of the reader the bodies are fetched.
+        const AHEAD: usize = 1024;
+        let (ring, &Held { first, count, backouts }) = (&*self.ring, held);
+        let at = |offset| Ring::<Mapped>::byte_at(first.segment, offset);
+        // SAFETY: the messages stay held while `self` is borrowed, as letting go takes `&mut`.
+        let bytes = |offset, len| unsafe { ring.memory.bytes(at(offset), len) };
+        let locator = ring.locator(first);
+        let Prefix { deadline, header_len } = ring.prefix(first.segment, locator);
+        let (claim, header) = (
+            Claim { deadline, backouts },
+            bytes(locator.run_line() * Mapped::LINE + 8, header_len),
+        );
         if locator.spilled() {
             spare.clear();
-            self.ring.memory.fetch_spilled(place, spare)?;
-            body = spare;
+            ring.memory.fetch_spilled(first, spare)?;
         }
-        Ok(Record { claim: Claim { deadline, backouts }, ordinal: locator.ordinal(), header, body })
+        (4..count)
+            .step_by(4)
+            .for_each(|nth| ring.memory.will_read(Ring::<Mapped>::slot_at(first.plus(nth))));
+        let (mut fetched, last) = (locator.offset(), ring.locator(first.plus(count - 1)).offset());
+        for locator in (0..count).map(|nth| ring.locator(first.plus(nth))) {
+            while fetched < last.min(locator.offset() + AHEAD) {
+                fetched += Mapped::LINE;
+                ring.memory.will_read(at(fetched));
+            }
+            let body =
+                if locator.spilled() { &spare[..] } else { bytes(locator.offset(), locator.len()) };
+            visit(Record { claim, ordinal: locator.ordinal(), header, body });
+        }
+        Ok(())
     }
 }

@@ -5,7 +5,7 @@ use std::io;
 use super::memory::Memory;
 use super::port::{Port, Run};
 use super::ring::Ring;
-use super::word::{Locator, Place, Prefix, Slot, Tail};
+use super::word::{Locator, Place, Prefix, Tail};
 
 /// The longest header of a run.
 pub const MAX_HEADER: usize = 48 * 1024;
@@ -103,7 +103,7 @@ impl<M: Memory> Port<M> {
             let locator = Locator::new(run_line, offset, body.len(), ordinal, spilled);
             match ordinal {
                 0 => run.first_locator = Some(locator),
-                _ => ring.fill(first.plus(ordinal), locator),
+                _ => ring.set_locator(first.plus(ordinal), locator),
             }
             offset += body.len();
         }
@@ -114,7 +114,7 @@ impl<M: Memory> Port<M> {
     #[inline]
     pub fn can_duplicate(&self, count: usize) -> bool {
         let is_inline = |run: &Run| run.first_locator.is_some_and(|first| !first.spilled());
-        self.runs.last().is_some_and(|run| usize::from(run.count) == count && is_inline(run))
+        self.runs.last().is_some_and(|run| run.count == count && is_inline(run))
     }
 
     /// Like [`put`](Self::put), with the header and bodies of the run that `original` put last.
@@ -128,8 +128,7 @@ impl<M: Memory> Port<M> {
     ) -> Result<bool, Refusal> {
         let (model, source) = (original.runs.last().expect("there is a run"), &*original.ring);
         let from = model.first_locator.filter(|first| !first.spilled()).expect("the run is whole");
-        let (first, run_line) =
-            self.begin_run(model.count.into(), model.lines, deadline, max_depth)?;
+        let (first, run_line) = self.begin_run(model.count, model.lines, deadline, max_depth)?;
         let (ring, len) = (&*self.ring, model.lines * M::LINE);
         let start = Ring::<M>::byte_at(first.segment, run_line * M::LINE);
         let model_start = Ring::<M>::byte_at(model.first.segment, from.run_line() * M::LINE);
@@ -146,8 +145,8 @@ impl<M: Memory> Port<M> {
         let (model_first, moved) =
             (model.first, |locator: Locator| Locator(locator.0.wrapping_add(shift)));
         run.first_locator = Some(moved(from));
-        for ordinal in 1..model.count.into() {
-            ring.fill(first.plus(ordinal), moved(source.locator(model_first.plus(ordinal))));
+        for ordinal in 1..model.count {
+            ring.set_locator(first.plus(ordinal), moved(source.locator(model_first.plus(ordinal))));
         }
         Ok(first.slot == 0)
     }
@@ -162,7 +161,7 @@ impl<M: Memory> Port<M> {
         max_depth: u64,
     ) -> Result<(Place, usize), Refusal> {
         let (first, run_line) = self.reserve(count, lines, max_depth)?;
-        self.runs.push(Run { first, count: count as u16, lines, first_locator: None });
+        self.runs.push(Run { first, count, lines, first_locator: None });
         if deadline != u64::MAX {
             self.ring.note_deadline(first.segment, deadline);
         }
@@ -210,13 +209,6 @@ impl<M: Memory> Ring<M> {
     #[inline]
     pub(super) fn set_locator(&self, place: Place, locator: Locator) {
         self.memory.store(Self::slot_at(place) + 8, locator.0);
-    }
-
-    /// Fills a slot other than a run's first. It can be ready at once, as the first hides it.
-    #[inline]
-    fn fill(&self, place: Place, locator: Locator) {
-        self.set_locator(place, locator);
-        self.set_slot(place, Slot::Ready { backouts: 0 });
     }
 
     /// Takes the lines of a later message from the getter that last read them, so that the commit

@@ -3,10 +3,11 @@
 use std::io;
 use std::path::Path;
 use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
 
 use super::memory::{Mapped, Memory};
-use super::word::{Locator, Place, Prefix, Segment, Slot, Tail};
-use crate::Signal;
+use super::word::{Locator, Place, Prefix, Segment, Tail};
+use crate::signal::{SLEEPING, Signal};
 
 /// The shared state of one queue. Memory that is all zeros is an empty ring.
 #[derive(Debug)]
@@ -37,7 +38,16 @@ impl Ring {
         self.memory.word(Self::NOTES + index * 8)
     }
 
-    /// A signal for getters to sleep on. The ring's user notifies it.
+    /// Notifies the [`signal`](Self::signal) after [`Port::apply`](super::Port::apply) has made
+    /// a message ready. That ended in a full barrier, so this needs none unless somebody sleeps.
+    #[inline]
+    pub fn wake(&self) {
+        if self.memory.head.u32(Self::SIGNAL).load(SeqCst) & SLEEPING != 0 {
+            self.signal().notify();
+        }
+    }
+
+    /// A signal for getters to sleep on.
     #[inline]
     pub fn signal(&self) -> Signal<'_> {
         Signal::new(self.memory.head.u32(Self::SIGNAL))
@@ -135,29 +145,6 @@ impl<M: Memory> Ring<M> {
     }
 
     #[inline]
-    pub(super) fn slot(&self, place: Place) -> Slot {
-        if place.slot >= M::SLOTS || place.segment.number() == 0 {
-            return Slot::End;
-        }
-        Slot::unpack(self.memory.load(Self::slot_at(place)), place.segment)
-    }
-
-    #[inline]
-    pub(super) fn is(&self, place: Place, slot: Slot) -> bool {
-        self.memory.load(Self::slot_at(place)) == slot.pack(place.segment)
-    }
-
-    #[inline]
-    pub(super) fn set_slot(&self, place: Place, slot: Slot) {
-        self.memory.store(Self::slot_at(place), slot.pack(place.segment));
-    }
-
-    #[inline]
-    pub(super) fn replace_slot(&self, place: Place, old: Slot, new: Slot) -> bool {
-        self.memory.replace(Self::slot_at(place), old.pack(place.segment), new.pack(place.segment))
-    }
-
-    #[inline]
     pub(super) fn locator(&self, place: Place) -> Locator {
         Locator(self.memory.load(Self::slot_at(place) + 8))
     }
@@ -176,16 +163,6 @@ impl<M: Memory> Ring<M> {
         let last = len.saturating_sub(1).min(2 * M::LINE);
         for offset in [run_line * M::LINE, offset, offset + last / 2, offset + last] {
             self.memory.will_read(Self::byte_at(place.segment, offset));
-        }
-    }
-
-    /// Marks the run that ends at `tail` as pending, unless its putter has dealt with it.
-    #[inline]
-    pub(super) fn mark_last_run(&self, segment: Segment, tail: Tail) {
-        let Some(first) = tail.slots.checked_sub(tail.last_count.max(1).into()) else { return };
-        if self.slot(segment.at(first)) == Slot::Empty {
-            let pending = Slot::Pending { seat: tail.last_seat, count: tail.last_count };
-            self.replace_slot(segment.at(first), Slot::Empty, pending);
         }
     }
 

@@ -7,7 +7,7 @@ use std::io;
 
 use super::memory::Memory;
 use super::ring::Ring;
-use super::word::{Segment, Slot, Tail, Use};
+use super::word::{Place, Range, Segment, State, Tail, Use};
 
 /// How many stretches keep their memory when the queue is trimmed.
 const KEPT: usize = 8;
@@ -65,8 +65,8 @@ impl<M: Memory> Ring<M> {
         seat: u16,
     ) -> io::Result<()> {
         self.confirm(closed);
-        if self.slot(closed.at(tail.slots)) == Slot::Empty {
-            self.replace_slot(closed.at(tail.slots), Slot::Empty, Slot::End);
+        if closed.number() != 0 && tail.slots < M::SLOTS {
+            self.begin_range(closed.at(tail.slots), Range::END);
         }
         let number = closed.number() + 1;
         let next = Segment::new(number, self.take_free(Use::Taken { seat, number })?);
@@ -88,7 +88,7 @@ impl<M: Memory> Ring<M> {
         self.memory.store(Self::base_at(segment.index()), base);
         self.memory.store(Self::earliest_at(segment.index()), u64::MAX);
         for slot in 0..M::SLOTS {
-            self.set_slot(segment.at(slot), Slot::Empty);
+            self.set_range(segment.at(slot), Range::EMPTY);
         }
     }
 
@@ -142,13 +142,22 @@ impl<M: Memory> Ring<M> {
         if segment.number() == 0 || self.current() == segment {
             return;
         }
-        let Some(tail) = self.tail_of(segment) else { return };
-        // From the back, since that is where a queue read in order has something left.
-        if (0..tail.slots).rev().all(|slot| self.slot(segment.at(slot)) == Slot::Done)
+        let place = self.skip_done(segment.at(0), M::SLOTS);
+        if self.range(place).state == State::End
             && self.replace_use(segment.index(), Use::Live { number: segment.number() }, Use::Spare)
         {
             self.point_at_free(segment.index());
         }
+    }
+
+    /// The first range from `place` on that is not done, looking no further than slot `end`.
+    pub(super) fn skip_done(&self, mut place: Place, end: usize) -> Place {
+        while place.slot < end
+            && let Range { state: State::Done, count, .. } = self.range(place)
+        {
+            place = place.plus(count);
+        }
+        place
     }
 
     pub(super) fn trim(&self, seat: u16, limit: usize) -> usize {

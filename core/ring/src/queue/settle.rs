@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::memory::Memory;
 use super::port::{Held, Port, Run};
 use super::ring::Ring;
-use super::word::{Place, Slot};
+use super::word::{MAX_BACKOUTS, Place, Range, State};
 
 /// How a unit of work ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,12 +27,15 @@ impl<M: Memory> Port<M> {
         let mut port = Self::new(Arc::clone(&ring), dead);
         port.is_counting = true;
         let mut walk = ring.walk(Place::START);
-        while let Some((place, slot)) = walk.next_slot() {
-            match slot {
-                Slot::Pending { seat, count } if seat == dead => {
-                    port.runs.push(Run { first: place, count, lines: 0, first_locator: None });
+        while let Some((first, range)) = walk.next_range() {
+            let count = range.count;
+            match range.state {
+                State::Pending { seat } if seat == dead => {
+                    port.runs.push(Run { first, count, lines: 0, first_locator: None })
                 }
-                Slot::Held { seat, backouts } if seat == dead => drop(port.hold(place, backouts)),
+                State::Held { seat, .. } if seat == dead => {
+                    port.held.push(Held::new(first, range, count))
+                }
                 _ => {}
             }
         }
@@ -43,16 +46,16 @@ impl<M: Memory> Port<M> {
     #[inline]
     pub fn prepare(&mut self, outcome: Outcome) {
         let (ring, tally) = (&*self.ring, Ring::<M>::tally_at(self.seat));
-        let removing = match outcome {
+        let removing: u64 = match outcome {
             Outcome::Commit => {
                 for run in &self.runs {
                     if let Some(locator) = run.first_locator {
                         ring.set_locator(run.first, locator);
                     }
                 }
-                self.held.len() as u64
+                self.held.iter().map(|held| held.count as u64).sum()
             }
-            Outcome::BackOut => self.runs.iter().map(|run| u64::from(run.count)).sum(),
+            Outcome::BackOut => self.runs.iter().map(|run| run.count as u64).sum(),
         };
         // A seat that only puts leaves its tally alone, since getters' tallies share the line.
         if removing > 0 || self.is_counting {
@@ -70,14 +73,20 @@ impl<M: Memory> Port<M> {
                 self.runs.iter().for_each(|run| ring.publish(run));
                 self.held.iter().for_each(|held| ring.remove(held));
                 if is_counting {
-                    ring.count_and_free(self.seat, self.held.iter().map(|held| held.place));
+                    ring.count_and_free(
+                        self.seat,
+                        self.held.iter().map(|held| held.first.plus(held.count)),
+                    );
                 }
                 !self.runs.is_empty()
             }
             Outcome::BackOut => {
                 self.runs.iter().for_each(|run| ring.void(run));
-                self.held.iter().for_each(|held| ring.give_back(held));
-                ring.count_and_free(self.seat, self.runs.iter().map(|run| run.first));
+                self.held.iter().for_each(|held| ring.give_back(held, 1));
+                ring.count_and_free(
+                    self.seat,
+                    self.runs.iter().map(|run| run.first.plus(run.count)),
+                );
                 !self.held.is_empty()
             }
         };
@@ -90,74 +99,83 @@ impl<M: Memory> Port<M> {
     pub fn hand_over_runs(&mut self, keep: usize, to: &mut Self) {
         assert!(Arc::ptr_eq(&self.ring, &to.ring), "ports of different rings");
         for run in self.runs.drain(keep..) {
-            self.ring.set_slot(run.first, Slot::Pending { seat: to.seat, count: run.count });
+            self.ring.set_range(run.first, Range::of(State::Pending { seat: to.seat }, run.count));
             to.runs.push(run);
         }
     }
 
-    /// Moves the message that was claimed last into another seat's unit.
+    /// Moves the messages of the latest claim into another seat's unit.
     pub fn hand_over_claim(&mut self, to: &mut Self) {
         assert!(Arc::ptr_eq(&self.ring, &to.ring), "ports of different rings");
         if let Some(held) = self.held.pop() {
-            self.ring.set_slot(held.place, Slot::Held { seat: to.seat, backouts: held.backouts });
+            let state = State::Held { seat: to.seat, backouts: held.backouts };
+            self.ring.set_range(held.first, Range::of(state, held.count));
             to.held.push(held);
         }
     }
 
-    /// Makes the message that was claimed last ready again, as if it had never been claimed.
-    pub fn unclaim(&mut self) {
-        if let Some(held) = self.held.pop() {
-            self.ring.set_slot(held.place, Slot::Ready { backouts: held.backouts });
-            self.ring.reopen();
+    /// Makes the last `count` claimed messages ready again, as if they had never been claimed.
+    pub fn unclaim(&mut self, mut count: usize) {
+        let mut released = Vec::new();
+        while count > 0
+            && let Some(mut held) = self.held.pop()
+        {
+            if let Some(kept @ 1..) = held.count.checked_sub(count) {
+                self.ring.split(held.first, self.ring.range(held.first), kept);
+                self.held.push(Held { count: kept, ..held });
+                held = Held { first: held.first.plus(kept), count, ..held };
+            }
+            count -= held.count;
+            released.push(held);
         }
+        released.iter().rev().for_each(|held| self.ring.give_back(held, 0));
     }
 }
 
 impl<M: Memory> Ring<M> {
-    /// The first slot hides the others, so one swap makes the whole run visible.
     #[inline]
     fn publish(&self, run: &Run) {
-        let ready = Slot::Ready { backouts: 0 }.pack(run.first.segment);
-        let was = self.memory.swap(Self::slot_at(run.first), ready);
-        if was != Slot::Empty.pack(run.first.segment) {
+        let ready = Range::of(State::Ready { backouts: 0 }, run.count).pack(run.first.segment);
+        if self.memory.swap(Self::slot_at(run.first), ready) != Range::EMPTY.pack(run.first.segment)
+        {
             self.reopen();
         }
     }
 
     #[inline]
     fn remove(&self, held: &Held) {
-        if held.locator.spilled() {
-            self.memory.drop_spilled(held.place);
+        if self.locator(held.first).spilled() {
+            self.memory.drop_spilled(held.first);
         }
-        self.set_slot(held.place, Slot::Done);
+        self.set_range(held.first, Range::of(State::Done, held.count));
     }
 
     fn void(&self, run: &Run) {
         if run.first_locator.is_none_or(|locator| locator.spilled()) {
             self.memory.drop_spilled(run.first);
         }
-        for ordinal in (0..run.count.into()).rev() {
-            self.set_slot(run.first.plus(ordinal), Slot::Done);
-        }
+        self.set_range(run.first, Range::of(State::Done, run.count));
     }
 
-    fn give_back(&self, held: &Held) {
-        self.set_slot(held.place, Slot::Ready { backouts: held.backouts.saturating_add(1) });
+    fn give_back(&self, held: &Held, raise: u16) {
+        let backouts = (held.backouts + raise).min(MAX_BACKOUTS);
+        self.set_range(held.first, Range::of(State::Ready { backouts }, held.count));
         self.reopen();
     }
 
+    /// `ends` are the places that follow the ranges that were removed.
     #[inline]
-    fn count_and_free(&self, seat: u16, removed: impl Iterator<Item = Place>) {
+    fn count_and_free(&self, seat: u16, ends: impl DoubleEndedIterator<Item = Place>) {
         let tally = Self::tally_at(seat);
         self.memory.store(tally, self.memory.load(tally + 8));
         self.memory.fence();
-        let mut checked = None;
-        for place in removed {
-            // A neighbour that is still there gives the answer from a line that is in the cache.
-            if checked.replace(place.segment) != Some(place.segment)
-                && self.status(place.segment.at(place.slot ^ 1)).is_none()
+        let (current, mut checked) = (self.current(), None);
+        for end in ends.rev().filter(|end| end.segment != current) {
+            // The next range mostly shows that the segment is not finished, and is in the cache.
+            if checked.replace(end.segment) != Some(end.segment)
+                && matches!(self.range(end).state, State::Done | State::End)
             {
-                self.free_if_finished(place.segment);
+                self.free_if_finished(end.segment);
             }
         }
     }

@@ -5,7 +5,7 @@ use std::io;
 use super::memory::Memory;
 use super::port::{Claim, Record};
 use super::ring::Ring;
-use super::word::{Locator, Place, Prefix, Segment, Slot};
+use super::word::{Locator, Place, Prefix, Range, Segment, State};
 
 /// The state of a message that has not left its ring.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,12 +19,12 @@ pub enum Status {
 }
 
 impl Status {
-    fn of(slot: Slot) -> Option<Self> {
-        match slot {
-            Slot::Pending { count, .. } => Some(Self::Pending(count.into())),
-            Slot::Ready { .. } => Some(Self::Ready),
-            Slot::Held { .. } => Some(Self::Held),
-            Slot::Empty | Slot::End | Slot::Done => None,
+    fn of(range: Range) -> Option<Self> {
+        match range.state {
+            State::Pending { .. } => Some(Self::Pending(range.count)),
+            State::Ready { .. } => Some(Self::Ready),
+            State::Held { .. } => Some(Self::Held),
+            State::Empty | State::End | State::Done => None,
         }
     }
 }
@@ -43,19 +43,18 @@ impl<M: Memory> Walk<'_, M> {
         self.place
     }
 
-    pub(super) fn next_slot(&mut self) -> Option<(Place, Slot)> {
+    /// The range that holds the next message, and where it begins. The walk goes on behind it.
+    pub(super) fn next_range(&mut self) -> Option<(Place, Range)> {
         while self.place < self.end {
-            let (place, slot) = (self.place, self.ring.slot(self.place));
-            self.place = match slot {
-                Slot::Empty => return None,
-                Slot::End => {
-                    self.place = self.ring.segment_after(place.segment)?.at(0);
-                    continue;
+            let (first, range) = self.ring.range_around(self.place);
+            match range.state {
+                State::Empty => return None,
+                State::End => self.place = self.ring.segment_after(first.segment)?.at(0),
+                _ => {
+                    self.place = first.plus(range.count);
+                    return Some((first, range));
                 }
-                Slot::Pending { count, .. } => place.plus(count.into()),
-                _ => place.plus(1),
-            };
-            return Some((place, slot));
+            }
         }
         None
     }
@@ -66,9 +65,16 @@ impl<M: Memory> Iterator for Walk<'_, M> {
 
     fn next(&mut self) -> Option<Self::Item> {
         loop {
-            let (place, slot) = self.next_slot()?;
-            if let Some(status) = Status::of(slot) {
-                return Some((place, status));
+            let from = self.place;
+            let (first, range) = self.next_range()?;
+            let place = first.max(from);
+            match Status::of(range) {
+                Some(pending @ Status::Pending(_)) => return Some((place, pending)),
+                Some(status) => {
+                    self.place = place.plus(1);
+                    return Some((place, status));
+                }
+                None => {}
             }
         }
     }
@@ -88,24 +94,25 @@ impl<M: Memory> Ring<M> {
 
     /// The state of a message that a walk has shown, or `None` once it has left.
     pub fn status(&self, place: Place) -> Option<Status> {
-        Status::of(self.slot(place))
+        Status::of(self.range_around(place).1)
     }
 
     /// The parts of a committed message, read at one moment.
     fn inspect(&self, place: Place) -> Option<(Locator, Prefix, u16)> {
-        let backouts = || match self.slot(place) {
-            Slot::Ready { backouts } | Slot::Held { backouts, .. } => Some(backouts),
-            _ => None,
+        let (State::Ready { backouts } | State::Held { backouts, .. }) =
+            self.range_around(place).1.state
+        else {
+            return None;
         };
         // Each value is checked before it is used as an offset, as the segment may be reused.
-        let locator = backouts().map(|_| self.locator(place))?;
+        let locator = Some(self.locator(place)).filter(|_| self.holds(place))?;
         self.will_read(place);
-        let prefix = backouts().map(|_| self.prefix(place.segment, locator))?;
-        Some((locator, prefix, backouts()?))
+        let prefix = self.prefix(place.segment, locator);
+        self.holds(place).then_some((locator, prefix, backouts))
     }
 
     /// Copies a committed message into `buffer`, without its body unless `with_body`.
-    /// Gives `None` if the message has left, even while it was being copied.
+    /// Gives `None` if the message has left, or its memory was reused while it was being copied.
     pub fn peek<'a>(
         &self,
         place: Place,
@@ -127,7 +134,7 @@ impl<M: Memory> Ring<M> {
         }
         let (header, body) = buffer.split_at(prefix.header_len);
         let claim = Claim { deadline: prefix.deadline, backouts };
-        Ok(self.status(place).map(|_| Record { claim, ordinal: locator.ordinal(), header, body }))
+        Ok(self.holds(place).then_some(Record { claim, ordinal: locator.ordinal(), header, body }))
     }
 
     pub(super) fn note_deadline(&self, segment: Segment, deadline: u64) {
@@ -141,9 +148,9 @@ impl<M: Memory> Ring<M> {
         self.memory.load(Self::EXPIRING) != 0
     }
 
-    /// Offers each expired message to `take`, which says whether it got it. Only segments that
+    /// Offers each expired range to `take`, which says whether it got it. Only segments that
     /// hold one are looked into.
-    pub(super) fn find_expired(&self, now: u64, mut take: impl FnMut(Place) -> bool) {
+    pub(super) fn find_expired(&self, now: u64, mut take: impl FnMut(Place, Range) -> bool) {
         let current = self.current();
         for segment in self.live_segments() {
             let earliest = self.memory.load(Self::earliest_at(segment.index()));
@@ -153,11 +160,11 @@ impl<M: Memory> Ring<M> {
             // Where a put may still come or be under way, the old time has to stand.
             let mut next = if segment < current { u64::MAX } else { earliest };
             let mut walk = Walk { ring: self, place: segment.at(0), end: segment.at(M::SLOTS) };
-            while let Some((place, slot)) = walk.next_slot() {
-                if matches!(slot, Slot::Pending { .. }) {
+            while let Some((place, range)) = walk.next_range() {
+                if matches!(range.state, State::Pending { .. }) {
                     next = earliest;
                 } else if let Some((_, Prefix { deadline, .. }, _)) = self.inspect(place)
-                    && !(deadline <= now && take(place))
+                    && !(deadline <= now && take(place, range))
                 {
                     next = next.min(deadline);
                 }

@@ -64,17 +64,15 @@ impl Place {
     }
 }
 
-/// The state of a message.
+/// The state of some messages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Slot {
-    /// Nothing from here on can be seen yet.
+pub(super) enum State {
+    /// Inside a range, or else nothing from here on can be seen yet.
     Empty,
-    /// The segment was closed here. A slot of a segment that has been reused reads the same.
+    /// The segment was closed here, or is no longer in use.
     End,
-    /// The first of `count` slots that are not committed. The other ones mean nothing yet.
     Pending {
         seat: u16,
-        count: u16,
     },
     Ready {
         backouts: u16,
@@ -86,34 +84,60 @@ pub(super) enum Slot {
     Done,
 }
 
-impl Slot {
+/// Backout counts stop here.
+pub const MAX_BACKOUTS: u16 = (1 << 12) - 1;
+
+/// The first slot of a range of messages, which speaks for them all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Range {
+    pub state: State,
+    pub count: usize,
+    /// How many messages were split off its end. Their first slot may not say so yet.
+    pub rest: usize,
+}
+
+impl Range {
+    pub const EMPTY: Self = Self::of(State::Empty, 1);
+    pub const END: Self = Self::of(State::End, 1);
+
+    #[inline]
+    pub const fn of(state: State, count: usize) -> Self {
+        Self { state, count, rest: 0 }
+    }
+
     #[inline]
     pub fn pack(self, segment: Segment) -> u64 {
-        let (kind, seat, count) = match self {
-            Self::Empty => (0, 0, 0),
-            Self::Pending { seat, count } => (1, seat, count),
-            Self::Ready { backouts } => (2, 0, backouts),
-            Self::Held { seat, backouts } => (3, seat, backouts),
-            Self::Done => (4, 0, 0),
-            Self::End => (5, 0, 0),
+        let (kind, seat, backouts) = match self.state {
+            State::Empty => (0, 0, 0),
+            State::Pending { seat } => (1, seat, 0),
+            State::Ready { backouts } => (2, 0, backouts),
+            State::Held { seat, backouts } => (3, seat, backouts),
+            State::Done => (4, 0, 0),
+            State::End => (5, 0, 0),
         };
-        segment.number() << 32 | u64::from(count) << 16 | u64::from(seat) << 3 | kind
+        let counts = (self.rest << 8 | (self.count - 1)) as u64;
+        segment.number() << 42
+            | counts << 26
+            | u64::from(backouts) << 14
+            | u64::from(seat) << 3
+            | kind
     }
 
     #[inline]
     pub fn unpack(word: u64, segment: Segment) -> Self {
-        if word >> 32 != bits(segment.number(), 0, 32) {
-            return Self::End;
+        if word >> 42 != bits(segment.number(), 0, 22) {
+            return Self::END;
         }
-        let (seat, count) = (bits(word, 3, 13) as u16, bits(word, 16, 16) as u16);
-        match bits(word, 0, 3) {
-            0 => Self::Empty,
-            1 => Self::Pending { seat, count },
-            2 => Self::Ready { backouts: count },
-            3 => Self::Held { seat, backouts: count },
-            4 => Self::Done,
-            _ => Self::End,
-        }
+        let (seat, backouts) = (bits(word, 3, 11) as u16, bits(word, 14, 12) as u16);
+        let state = match bits(word, 0, 3) {
+            0 => State::Empty,
+            1 => State::Pending { seat },
+            2 => State::Ready { backouts },
+            3 => State::Held { seat, backouts },
+            4 => State::Done,
+            _ => State::End,
+        };
+        Self { state, count: bits(word, 26, 8) as usize + 1, rest: bits(word, 34, 8) as usize }
     }
 }
 
@@ -246,6 +270,12 @@ impl Use {
             Self::Taken { seat, number } => number << 16 | u64::from(seat) << 2 | 2,
             Self::Live { number } => number << 16 | 3,
         }
+    }
+
+    /// Whether `word` says that the stretch holds `segment`.
+    #[inline]
+    pub fn holds(word: u64, segment: Segment) -> bool {
+        word >> 16 == segment.number()
     }
 
     pub fn unpack(word: u64) -> Self {

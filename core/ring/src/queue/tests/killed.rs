@@ -48,10 +48,13 @@ const UNDECIDED: u64 = 0;
 const COMMITTED: u64 = 1;
 const BACKED_OUT: u64 = 2;
 
-/// Takes two messages from the first ring and puts three on each of the others.
+/// Takes three messages from the first ring and puts three on each of the others.
 fn work(rings: &[TinyRing<Mortal>; 3], decision: &Mortal) {
     let mut ports = rings.each_ref().map(|ring| port(ring, 0));
+    // Both ways of splitting a range: to take its front, and to let go of its end.
     assert!(claim(&mut ports[0]).is_some() && claim(&mut ports[0]).is_some());
+    assert_eq!(ports[0].claim(9).map(|claimed| claimed.0), Some(2));
+    ports[0].unclaim(1);
     let [_, original, copy] = &mut ports;
     for run in [&[7][..], &[8, 9]] {
         assert!(stage(original, run, 9) && copy.duplicate(original, u64::MAX, 9).is_ok());
@@ -76,7 +79,7 @@ fn kill_after(worker_writes: usize, rescuer_writes: usize) -> (bool, bool) {
     let (rings, decision) = ([ring(), ring(), ring()], Mortal::default());
     let mut bystanders = rings.each_ref().map(|ring| port(ring, 1));
     put(&mut bystanders[0], &[1, 2]);
-    put(&mut bystanders[0], &[3]);
+    put(&mut bystanders[0], &[3, 4]);
 
     let worker = survives(worker_writes, || work(&rings, &decision));
     put(&mut bystanders[1], &[4]);
@@ -88,9 +91,9 @@ fn kill_after(worker_writes: usize, rescuer_writes: usize) -> (bool, bool) {
     let [source, mut original, copy] = bystanders.each_mut().map(drain);
     original.splice(..0, early);
     if decision.get() == COMMITTED {
-        assert_eq!([source, original, copy], [vec![3], vec![7, 8, 9], vec![7, 8, 9]]);
+        assert_eq!([source, original, copy], [vec![4], vec![7, 8, 9], vec![7, 8, 9]]);
     } else {
-        assert_eq!([source, original, copy], [vec![1, 2, 3], vec![], vec![]]);
+        assert_eq!([source, original, copy], [vec![1, 2, 3, 4], vec![], vec![]]);
     }
     for (ring, bystander) in rings.iter().zip(&mut bystanders) {
         // These fit only if no stretch of memory was left taken.

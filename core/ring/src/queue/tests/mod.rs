@@ -98,7 +98,7 @@ fn peek<C: Cell>(ring: &TinyRing<C>, place: Place) -> Option<u64> {
 
 /// Claims a message, and gives its value and backout count.
 fn claim<C: Cell>(port: &mut TinyPort<C>) -> Option<(u64, u16)> {
-    port.claim()?;
+    port.claim(1)?;
     let (place, backouts) = port.held_places().last().unwrap();
     Some((peek(port.ring(), place).expect("a held message stays"), backouts))
 }

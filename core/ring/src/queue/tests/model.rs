@@ -108,12 +108,28 @@ fn a_batch_and_a_single_get_share_a_run() {
         let (mut batcher, mut single) = (port(&ring, 0), port(&ring, 1));
         put(&mut batcher, &[1, 2]);
         let other = spawn(move || get(&mut single));
-        batcher.claim_fresh(2, 0);
+        batcher.claim(2);
         let mut got =
             Vec::from_iter(batcher.held_places().flat_map(|(place, _)| peek(&ring, place)));
         settle(&mut batcher, Outcome::Commit);
         got.extend(other.join().unwrap().into_iter().chain(drain(&mut batcher)));
         got.sort();
+        assert_eq!(got, [1, 2]);
+        assert_clean(&ring);
+    });
+}
+
+#[test]
+fn a_claim_in_the_middle_of_a_run_and_one_at_its_front_never_overlap() {
+    check(|ring| {
+        let (mut chooser, mut getter) = (port(&ring, 0), port(&ring, 1));
+        put(&mut chooser, &[1, 2]);
+        let (second, _) = ring.walk(Place::START).nth(1).unwrap();
+        let other = spawn(move || drain(&mut getter));
+        let chosen = chooser.claim_at(second).and_then(|_| peek(&ring, second));
+        settle(&mut chooser, Outcome::Commit);
+        let mut got = other.join().unwrap();
+        got.extend(chosen);
         assert_eq!(got, [1, 2]);
         assert_clean(&ring);
     });
