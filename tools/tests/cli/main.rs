@@ -4,6 +4,7 @@ mod acceptance;
 mod captures;
 mod connections;
 mod formats;
+mod queue;
 mod support;
 mod topics;
 mod usage;
