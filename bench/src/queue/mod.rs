@@ -6,14 +6,13 @@ mod crossbeam;
 mod peer;
 
 use std::fmt::{self, Display, Formatter};
-use std::path::Path;
-use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
-use tickwire::streamq::QueueManager;
+use tickwire::streamq::{Error, QueueManager, Reason};
 
 use self::costs::{DepthCosts, PutCosts};
+pub(crate) use self::peer::serve;
 use self::peer::{Flow, Peer};
 use crate::{Contender, Latency, LatencyKind, Plan, Report, Spread, Testbed, Workload};
 
@@ -82,8 +81,6 @@ pub(crate) fn check(plan: &Plan) -> Result<()> {
     Ok(())
 }
 
-pub(crate) use peer::serve;
-
 /// `shm` is the shared-memory transport, and `plan` a ping-pong.
 pub(crate) fn measure(plan: &Plan, shm: &dyn Contender, testbed: &Testbed) -> Result<QueueReport> {
     let directory = tempfile::Builder::new().prefix("tickwire-bench-").tempdir()?;
@@ -120,14 +117,32 @@ pub(crate) fn measure(plan: &Plan, shm: &dyn Contender, testbed: &Testbed) -> Re
         latency_ns: Some(latency),
         ..shm_run.expect("there is at least one round")
     };
-    let at_depth = |depth| on_core(0, || costs::at_depth(&manager, depth, plan.size));
+
     Ok(QueueReport {
         totals,
         msgs_per_sec_against_crossbeam: Versus::of(&rates),
         round_trip_p50_ns_against_shm: Versus::of(&round_trips),
         put: on_core(0, || costs::of_streaming(&manager, plan.size))?,
-        by_depth: DEPTHS.into_iter().map(at_depth).collect::<Result<_>>()?,
+        by_depth: by_depth(&manager, plan.size)?,
     })
+}
+
+/// A small `/dev/shm` costs the deep row, and not the other results.
+fn by_depth(manager: &QueueManager, size: usize) -> Result<Vec<DepthCosts>> {
+    let mut rows = Vec::new();
+    for depth in DEPTHS {
+        match on_core(0, || costs::at_depth(manager, depth, size)) {
+            Err(error)
+                if error
+                    .downcast_ref()
+                    .is_some_and(|why: &Error| why.reason() == Reason::NoSpace) =>
+            {
+                eprintln!("note: depth {depth} was not measured: {error}");
+            }
+            row => rows.push(row?),
+        }
+    }
+    Ok(rows)
 }
 
 /// Runs `work` on a thread that is pinned to the `nth` core that this process may use, if any.
@@ -160,13 +175,3 @@ impl Display for QueueReport {
         costs::write_depths(f, &self.by_depth)
     }
 }
-
-/// Removes a queue manager although it may be in use.
-fn discard(directory: &Path, shared_memory: &Path) {
-    for tree in [shared_memory, directory] {
-        let _ = std::fs::remove_dir_all(tree);
-    }
-}
-
-/// How long one side waits for the other before the run fails.
-const PATIENCE: Duration = Duration::from_secs(15);

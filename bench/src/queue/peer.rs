@@ -11,10 +11,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use tickwire::streamq::{Queue, QueueManager, Reason, Select, Session};
 
-use super::{BATCH, PATIENCE, discard, on_core};
+use super::{BATCH, on_core};
 use crate::{Latency, LatencyKind};
 
 const NOW: Duration = Duration::ZERO;
+/// How long one side waits for the other before the run fails.
+const PATIENCE: Duration = Duration::from_secs(15);
 /// An empty message ends a run.
 const END: &[u8] = &[];
 
@@ -161,7 +163,10 @@ pub(crate) fn serve(directory: &Path) -> Result<()> {
     // The input ends when the first process does, however it does.
     let _ = std::io::stdin().read(&mut [0]);
     let failed = worker.is_finished().then(|| worker.join().ok()).flatten();
-    discard(manager.directory(), manager.shared_memory());
+    // `delete` would refuse, since the worker is still using it.
+    for tree in [manager.shared_memory(), manager.directory()] {
+        let _ = std::fs::remove_dir_all(tree);
+    }
     failed.unwrap_or(Ok(()))
 }
 

@@ -89,6 +89,11 @@ impl<'a> Header<'a> {
             let nanos = nanos.ok().and_then(|nanos| nanos.try_into().ok());
             self.put_time = nanos.ok_or_else(|| refuse("a put time lies between 1970 and 2553"))?;
         }
+        if descriptor.expiry.is_some_and(|life| life.is_zero()) {
+            return Err(refuse(
+                "an expiry of zero would lose the message at once; give none to keep it for ever",
+            ));
+        }
         self.priority = descriptor.priority;
         if self.priority > 9 {
             return Err(refuse(format_args!("priority {} is not from 0 to 9", self.priority)));

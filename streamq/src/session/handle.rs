@@ -11,7 +11,7 @@ use super::route::Route;
 use super::{Edit, Lane, MAIN, Session};
 use crate::area::{deleted, owner};
 use crate::catalog::object::{BOQNAME, BOTHRESH, DEFTYPE};
-use crate::catalog::{Catalog, Kind, Object, new_id};
+use crate::catalog::{Catalog, Kind, Object, Space, new_id};
 use crate::error::{Error, Reason, Result};
 
 /// A queue that a [`Session`] has opened. It follows changes to the definitions by itself.
@@ -55,11 +55,7 @@ impl Session {
                 edit.define(made).map_err(|why| Error::new(Reason::WrongType, why))?;
                 edit.save().map(|()| name)?
             }
-            (Kind::Model, _) => {
-                let seat = &self.seats[MAIN];
-                seat.control.has_temporaries(seat.number).store(1, Release);
-                self.shared.area.create_temporary(&queue, seat.number)?.name
-            }
+            (Kind::Model, _) => self.make_temporary(&queue)?,
             _ => queue.name,
         };
         Ok(self.handle(name))
@@ -77,7 +73,24 @@ impl Session {
 
     /// Makes a queue that goes away when this session closes it, ends or dies.
     pub fn temporary_queue(&mut self) -> Result<Queue> {
-        self.open(Kind::Model.default_name())
+        let catalog = self.shared.catalog()?.1;
+        let name =
+            self.make_temporary(catalog.require(Space::Queue, Kind::Model.default_name())?)?;
+        Ok(self.handle(name))
+    }
+
+    fn make_temporary(&mut self, model: &Object) -> Result<String> {
+        let seat = &self.seats[MAIN];
+        seat.control.has_temporaries(seat.number).store(1, Release);
+        Ok(self.shared.area.create_temporary(model, seat.number)?.name)
+    }
+
+    /// An open queue that reads this lane and has a backout queue.
+    pub(super) fn guarded_reader(&self, lane: usize) -> Option<Queue> {
+        let guards = |source: Source| source.lane == lane && source.threshold.is_some();
+        let (key, opened) =
+            self.opened.iter().find(|(_, opened)| opened.source.is_some_and(guards))?;
+        Some(Queue { key, stamp: opened.stamp })
     }
 
     fn handle(&mut self, name: String) -> Queue {

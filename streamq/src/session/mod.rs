@@ -108,6 +108,10 @@ impl Session {
     /// Begins a unit of work.
     #[inline]
     pub fn begin(&mut self) -> Unit<'_> {
+        // Only a unit that was leaked leaves anything here, and it must not be committed.
+        if !self.seats[MAIN].touched.is_empty() {
+            self.back_out();
+        }
         self.latest_get.1 = 0;
         Unit { session: self }
     }

@@ -14,7 +14,7 @@ use crate::control::{Control, State};
 use crate::error::{Error, Reason, Result};
 use crate::manager::Shared;
 
-/// A message that has just come back: its ring's id, its place and its backout count.
+/// A message that has just come back: its ring's id, its place and its earlier backout count.
 pub(super) type Returned = (String, Place, u16);
 
 /// The right to run one unit of work at a time.
@@ -144,9 +144,7 @@ impl Seat {
     ) -> Result<()> {
         let mut port = Port::adopt(Arc::clone(&ring), dead);
         if outcome == Outcome::BackOut {
-            let raised =
-                |(place, count): (Place, u16)| (id.to_owned(), place, count.saturating_add(1));
-            returned.extend(port.held_places().map(raised));
+            returned.extend(port.held_places().map(|(place, count)| (id.to_owned(), place, count)));
         }
         port.apply(outcome);
         index::release_locks(&ring, dead);

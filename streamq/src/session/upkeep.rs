@@ -74,7 +74,9 @@ impl Session {
             let catalog = self.shared.catalog()?.1;
             // A temporary queue's name is its id.
             let name = catalog.queue_with_id(&id).map_or(&id, |queue| &queue.name);
-            self.retire(name, &returned);
+            if let Ok(queue) = self.open_existing(name) {
+                self.retire(queue, &returned);
+            }
         }
         Ok(())
     }
@@ -82,24 +84,19 @@ impl Session {
     #[cold]
     pub(super) fn back_out(&mut self) {
         let mut returned = Vec::new();
-        for lane in self.seats[MAIN].touched.iter().map(|&lane| &self.lanes[lane]) {
-            let raised = |(place, count): (Place, u16)| (place, count.saturating_add(1));
-            let places = Vec::from_iter(lane.ports[MAIN].held_places().map(raised));
-            if !places.is_empty() {
-                returned.push((lane.name.clone(), places));
-            }
+        for &lane in &self.seats[MAIN].touched {
+            let places = || Vec::from_iter(self.lanes[lane].ports[MAIN].held_places());
+            returned.extend(self.guarded_reader(lane).map(|queue| (queue, places())));
         }
         self.settle(MAIN, Outcome::BackOut);
-        returned.iter().for_each(|(name, places)| self.retire(name, places));
+        returned.iter().for_each(|(queue, places)| self.retire(*queue, places));
     }
 
-    /// Moves those of the returned messages that have reached the threshold to the backout queue.
-    /// If that cannot be done now, the next getter that meets them tries again.
-    fn retire(&mut self, name: &str, returned: &[(Place, u16)]) {
+    /// Moves messages that have just been backed out to the backout queue, if their counts, given
+    /// as they were before, have reached the threshold. If that fails, their next getter tries.
+    fn retire(&mut self, queue: Queue, returned: &[(Place, u16)]) {
         let was_idle = self.seats[MAIN].touched.is_empty();
-        if let Ok(queue) = self.open_existing(name) {
-            let _ = self.retire_from(queue, returned);
-        }
+        let _ = self.retire_from(queue, returned);
         if was_idle {
             self.settle(MAIN, Outcome::Commit);
         }
@@ -108,7 +105,7 @@ impl Session {
     fn retire_from(&mut self, queue: Queue, returned: &[(Place, u16)]) -> Result<()> {
         let source = self.source(queue)?;
         let Some(threshold) = source.threshold else { return Ok(()) };
-        for &(place, _) in returned.iter().filter(|(_, backouts)| *backouts >= threshold) {
+        for &(place, _) in returned.iter().filter(|(_, backouts)| backouts + 1 >= threshold) {
             if let Some(claim) = self.enter(MAIN, source.lane).ports[MAIN].claim_at(place)
                 && self.admit(queue, source, (1, claim), clock::coarse_millis()) > 0
             {

@@ -1,6 +1,7 @@
 //! One job: what it may queue, and how it ends.
 
 use super::JobResult;
+use crate::area::owner;
 use crate::error::{Error, Reason, Result};
 use crate::message::{Descriptor, Message, Property};
 use crate::session::{Queue, Unit};
@@ -64,7 +65,8 @@ pub struct Job<'a> {
     queue: Queue,
     message: Message,
     reply: Message,
-    replies: Option<Queue>,
+    /// The reply queue, once it is open, if it is a temporary one.
+    temporary: Option<Queue>,
     next_chunk: Option<Vec<u8>>,
     followed: bool,
 }
@@ -76,7 +78,7 @@ impl<'a> Job<'a> {
             queue,
             message,
             reply: Message::default(),
-            replies: None,
+            temporary: None,
             next_chunk: None,
             followed: false,
         }
@@ -134,7 +136,7 @@ impl<'a> Job<'a> {
         Ok(UNKNOWN_COMMAND)
     }
 
-    /// Commits or backs out, and returns the reply queue too if it opened one. `give_up` waits a
+    /// Commits or backs out, and returns a temporary queue that it opened. `give_up` waits a
     /// little for room, and says whether to stop waiting.
     pub(super) fn finish(
         mut self,
@@ -155,7 +157,7 @@ impl<'a> Job<'a> {
             Err(why) => Err(why),
         };
         let ending = ending.unwrap_or_else(Ending::BackedOut);
-        (Finished { descriptor: self.message.descriptor, ending }, self.replies)
+        (Finished { descriptor: self.message.descriptor, ending }, self.temporary)
     }
 
     fn conclude(&mut self, code: i32) -> Result<Ending> {
@@ -181,7 +183,8 @@ impl<'a> Job<'a> {
     }
 
     fn put_reply(&mut self, name: &str, code: i32) -> Result<()> {
-        let replies = *self.replies.insert(self.unit.open(name)?);
+        let replies = self.unit.open(name)?;
+        self.temporary = owner(name).map(|_| replies);
         let Message { descriptor, body } = &mut self.reply;
         descriptor.correlation_id = self.message.descriptor.reply_id();
         descriptor.properties.insert(RETURN_CODE.to_owned(), i64::from(code).into());

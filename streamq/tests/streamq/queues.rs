@@ -134,6 +134,7 @@ fn refusals_have_ibms_reason_codes_and_change_nothing() {
     assert_eq!(session.take(shut, NOW).unwrap_err().code(), 2016);
     let urgent = Descriptor { priority: 10, ..Descriptor::default() };
     assert_eq!(session.put_with(small, &urgent, b"").unwrap_err().reason(), Reason::BadDescriptor);
+    assert_eq!(session.put_with(small, &expiring(0), b"").unwrap_err().code(), 2026);
     assert_eq!(manager.session().unwrap().put(small, b"").unwrap_err().code(), 2019);
     assert!(session.open("small").unwrap_err().to_string().contains("there is SMALL"));
 

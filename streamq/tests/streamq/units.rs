@@ -96,3 +96,17 @@ fn open_units_hold_up_neither_messages_nor_memory() {
     holding.back_out();
     assert_eq!([(); 2].map(|()| text(busy.take(a, NOW).unwrap().unwrap())), ["held", "pending"]);
 }
+
+#[test]
+fn the_unread_part_of_a_batch_goes_back_untouched() {
+    let manager = Scratch::new("DEF QL(A)");
+    let (mut session, a) = manager.open("A");
+    session.put_batch(a, &["1", "2", "3"]).unwrap();
+    session.put(a, b"4").unwrap();
+    let mut unit = session.begin();
+    assert_eq!(unit.get_batch(a, Select::Any, 9, NOW, |_| {}).unwrap(), 4);
+    unit.put_back(3);
+    unit.commit().unwrap();
+    assert_eq!(manager.bodies("A"), ["2", "3", "4"]);
+    assert!(manager.messages("A").iter().all(|message| message.descriptor.backout_count == 0));
+}
