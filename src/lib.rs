@@ -80,7 +80,7 @@
 pub use tickwire_protocol::{
     Counters, Disconnect, DisconnectReason, Event, InDoubt, Labels, LinkEvent, Loss,
     MAX_MESSAGE_LEN, Message, NameError, Notice, Pattern, Peer, PeerInfo, Progress, Quorum,
-    Receipt, Refusal, Source, SourceInfo, SourceStatus, SubscriberStatus, Unconfirmed,
+    Receipt, Refusal, Source, SourceInfo, SourceStatus, SubscriberStatus, Unconfirmed, check_name,
 };
 pub use tickwire_reactor::{
     Address, Backend, Background, Channel, Endpoint, Error, EventLoop, Idle, Result,

@@ -29,6 +29,7 @@ pub use publisher::{Claim, Publisher};
 pub use route::{Route, Topic};
 pub use subscriber::Subscriber;
 
+use std::ops::Range;
 use tickwire_reactor::{Channel, Error};
 
 /// The channel for programs that name none. It stays on this host, and within this user.
@@ -36,4 +37,8 @@ pub const DEFAULT_CHANNEL: &str = "shm://default";
 
 fn too_few_subscribers(channel: &Channel, wanted: usize, found: usize) -> Error {
     Error::TimedOut(format!("{wanted} subscribers on {channel}: {found} joined"))
+}
+
+fn covers(run: &Range<u64>, wanted: &Range<u64>) -> bool {
+    wanted.is_empty() || (run.start <= wanted.start && wanted.end <= run.end)
 }

@@ -1,6 +1,6 @@
 //! Making one run of events out of a subscriber's channels and failover groups.
 
-use tickwire_protocol::{Arbiter, Counters, Event, Labels};
+use tickwire_protocol::{Arbiter, Counters, Event, Labels, Time};
 use tickwire_reactor::now;
 
 /// A subscription to one channel.
@@ -17,19 +17,27 @@ pub struct Merge<F> {
     pub feeds: Vec<F>,
     arbiter: Option<Box<Arbiter>>,
     labels: Labels,
+    /// When a failover group stops waiting for a message, as of the last time there was no event.
+    pub deadline: Time,
     /// The feed that is read next.
     turn: usize,
 }
 
 impl<F: Feed> Merge<F> {
     pub fn new(first: F) -> Self {
-        Self { feeds: vec![first], arbiter: None, labels: Labels::all(), turn: 0 }
+        Self {
+            feeds: vec![first],
+            arbiter: None,
+            labels: Labels::all(),
+            deadline: Time::NEVER,
+            turn: 0,
+        }
     }
 
     pub fn add(&mut self, mut feed: F) {
         feed.set_labels(self.labels.clone());
         self.feeds.push(feed);
-        self.arbiter.get_or_insert_default();
+        self.arbiter.get_or_insert_default().set_labels(self.labels.clone());
     }
 
     #[inline]
@@ -46,6 +54,7 @@ impl<F: Feed> Merge<F> {
         match recv(&mut self.feeds[0])? {
             Event::SourceUp(source) if source.failover_group.is_some() => {
                 let arbiter = self.arbiter.get_or_insert_default();
+                arbiter.set_labels(self.labels.clone());
                 arbiter.handle_event(&Event::SourceUp(source), now);
                 arbiter.poll_event()
             }
@@ -76,18 +85,22 @@ impl<F: Feed> Merge<F> {
                 None => empty_in_a_row += 1,
             }
         }
+        if !arbiter.has_event() {
+            self.deadline = arbiter.poll_timers(now);
+        }
         arbiter.has_event()
     }
 
     pub fn set_labels(&mut self, labels: Labels) {
         self.feeds.iter_mut().for_each(|feed| feed.set_labels(labels.clone()));
+        self.arbiter.iter_mut().for_each(|arbiter| arbiter.set_labels(labels.clone()));
         self.labels = labels;
     }
 
-    /// With failover, the counters are of all that arrived, before arbitration.
     pub fn counters(&self) -> Counters {
         let mut total = Counters::default();
         self.feeds.iter().for_each(|feed| total += feed.counters());
+        self.arbiter.iter().for_each(|arbiter| arbiter.correct(&mut total));
         total
     }
 }

@@ -1,6 +1,8 @@
 //! The publisher that needs no polling.
 
 use crate::{Route, Topic, background, memory};
+use std::net::SocketAddr;
+use std::ops::Range;
 use std::task::{Context, Poll};
 use std::time::Duration;
 use tickwire_protocol::{Counters, Notice, Quorum, SubscriberStatus};
@@ -126,23 +128,26 @@ impl Publisher {
         either!(&self.0, it => it.wait_for_subscribers(count, timeout))
     }
 
-    /// The topic's first message that `quorum` has not confirmed as received.
-    pub fn confirmed(&self, topic: Topic, quorum: Quorum) -> u64 {
+    /// The latest unbroken run of the topic's messages that `quorum` has received. A subscriber
+    /// counts only for what it really has: nothing before its start or its latest loss.
+    pub fn confirmed(&self, topic: Topic, quorum: Quorum) -> Range<u64> {
         either!(&self.0, it => it.confirmed(topic, quorum))
     }
 
-    /// Waits until `quorum` has received all that the topic has accepted.
+    /// Waits until [`confirmed`](Self::confirmed) covers `sequences`. For one message, that is
+    /// `sequence..sequence + 1`.
     pub fn wait_until_confirmed(
         &self,
         topic: Topic,
+        sequences: Range<u64>,
         quorum: Quorum,
         timeout: Duration,
     ) -> Result<()> {
-        if either!(&self.0, it => it.wait_until_confirmed(topic, quorum, timeout)) {
+        let Range { start, end } = sequences;
+        if either!(&self.0, it => it.wait_until_confirmed(topic, start..end, quorum, timeout)) {
             return Ok(());
         }
-        let end = self.next_sequence(topic);
-        Err(Error::TimedOut(format!("subscribers to confirm the messages before {end}")))
+        Err(Error::TimedOut(format!("subscribers to confirm messages {start} to {}", end - 1)))
     }
 
     /// Accepts no more messages and tells subscribers so. Repairs and history are still served.
@@ -159,6 +164,21 @@ impl Publisher {
     /// [`Error::Unconfirmed`] lists the rest.
     pub fn close(mut self) -> Result<()> {
         either!(&mut self.0, it => it.finish())
+    }
+
+    /// Stops at once without ending, so that subscribers see the source vanish rather than take it
+    /// for whole. The error lists what they had not confirmed.
+    pub fn abort(mut self) -> Result<()> {
+        either!(&mut self.0, it => it.abort())
+    }
+
+    /// The address of the publisher's port, which is how to learn the one that port 0 chose.
+    /// Shared memory has none.
+    pub fn local_address(&self) -> Option<SocketAddr> {
+        match &self.0 {
+            Side::Network(it) => it.local_address(),
+            Side::Memory(_) => None,
+        }
     }
 
     /// The oldest notice that has not been taken. This asks the loop, so keep it off the hot path.

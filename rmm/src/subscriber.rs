@@ -4,7 +4,7 @@ use crate::merge::{Feed, Merge};
 use crate::{background, memory};
 use std::task::{Context, Poll};
 use std::time::Duration;
-use tickwire_protocol::{Counters, Event, Labels, Notice, Pattern, SourceStatus};
+use tickwire_protocol::{Counters, Event, Labels, Notice, Pattern, SourceStatus, Time};
 use tickwire_reactor::background::block_on;
 use tickwire_reactor::{Address, Backend, Background, Channel, Error, Idle, Result};
 
@@ -83,13 +83,18 @@ impl Subscriber {
         while !self.merge.has_event() {
             let mut sides = self.merge.feeds.iter_mut();
             if sides.all(|side| either!(side, it => it.poll_ready(context)).is_pending()) {
+                // A hole in a failover group is rare and brief, so it is watched by polling.
+                if self.merge.deadline != Time::NEVER {
+                    context.waker().wake_by_ref();
+                }
                 return Poll::Pending;
             }
         }
         Poll::Ready(())
     }
 
-    /// Chooses among the labelled messages that arrive from now on.
+    /// Chooses which labelled messages are delivered from now on. One that had arrived and was
+    /// passed over by then does not come back.
     pub fn set_labels(&mut self, labels: Labels) {
         self.merge.set_labels(labels);
     }

@@ -179,7 +179,19 @@ impl<Side: Debug + 'static> Rum<Side> {
     /// [`Error::InDoubt`] lists the rest, with what any unread `Disconnected` event held.
     pub fn close(mut self) -> Result<()> {
         self.acknowledger.settle();
-        let mut over = self.finish(Links::is_draining);
+        let over = self.finish(Links::is_draining);
+        self.report(over)
+    }
+
+    /// Disconnects at once, and tells peers that the connection was given up, so that they do not
+    /// take what they got for whole. The error is that of [`close`](Self::close).
+    pub fn abort(mut self) -> Result<()> {
+        self.is_closed = true;
+        let over = self.remote.call(Pump::abort);
+        self.report(over)
+    }
+
+    fn report(&mut self, mut over: Vec<Disconnect>) -> Result<()> {
         let mut unread = Vec::new();
         while let Some(arrival) = self.inlet.next(Duration::ZERO) {
             if let Arrival::Event(LinkEvent::Disconnected(disconnect)) = arrival {
@@ -230,11 +242,7 @@ impl<Side: Debug + 'static> Drop for Rum<Side> {
             return;
         }
         if std::thread::panicking() {
-            // Peers are not told that all is well.
-            self.remote.wait_for(Duration::ZERO, |pump| {
-                pump.end.is_closed = true;
-                Some(())
-            });
+            self.remote.wait_for(Duration::ZERO, |pump| Some(pump.abort()));
         } else {
             // Nobody hears what was processed, so it is enough that everything has arrived.
             self.finish(Links::is_delivering);

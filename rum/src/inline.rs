@@ -188,6 +188,13 @@ impl<Side> Rum<Side> {
         report(self.finish(Links::is_draining))
     }
 
+    /// Disconnects at once, and tells peers that the connection was given up, so that they do not
+    /// take what they got for whole. [`Error::InDoubt`] lists what they had not processed.
+    pub fn abort(mut self) -> Result<()> {
+        self.links.give_up();
+        report(self.shut())
+    }
+
     fn finish(&mut self, is_waiting: fn(&Links) -> bool) -> Vec<Disconnect> {
         let timeout = self.channel.options.close_timeout;
         self.event_loop
@@ -277,7 +284,13 @@ impl<Side> Endpoint for Rum<Side> {
 
 impl<Side> Drop for Rum<Side> {
     fn drop(&mut self) {
-        if !self.is_closed && !std::thread::panicking() {
+        if self.is_closed {
+            return;
+        }
+        if std::thread::panicking() {
+            self.links.give_up();
+            self.shut();
+        } else {
             // Nobody hears what was processed, so it is enough that everything has arrived.
             self.finish(Links::is_delivering);
         }

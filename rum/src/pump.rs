@@ -89,6 +89,12 @@ impl<Side> Pump<Side> {
         over
     }
 
+    /// Like [`Self::shut`], but peers are not told that all is well.
+    pub fn abort(&mut self) -> Vec<Disconnect> {
+        self.end.links.give_up();
+        self.shut()
+    }
+
     /// Stops the peer's queues, and adds what is left in their rings to what is in doubt.
     fn complete(&mut self, disconnect: &mut Disconnect) {
         for queue in self.queues.iter_mut().filter(|queue| queue.goes_to(&disconnect.peer)) {

@@ -51,6 +51,7 @@ impl Feed {
             Start::Mark => reader.ring().mark(),
             Start::Sequence(sequence) => sequence.max(info.first_sequence),
         };
+        reader.disown_before(first_sequence.max(reader.next_sequence()));
         Ok(Some(Self {
             publisher,
             source: Source::new(SourceInfo { first_sequence, ..info }),
@@ -78,6 +79,10 @@ impl Feed {
                 Status::Ready if labels.is_none_or(|labels| labels.selects(self.next_label())) => {
                     return Some(Next::Message);
                 }
+                // The arbiter filters a failover group, once it has merged its publishers.
+                Status::Ready if self.source.failover_group.is_some() => {
+                    return Some(Next::Message);
+                }
                 Status::Ready => _ = self.take_message(),
                 Status::Overrun => {}
                 Status::Ended => return Some(Next::Ended),
@@ -103,6 +108,7 @@ impl Feed {
     pub(crate) fn take_loss(&mut self) -> Loss {
         let sequences = self.expected..self.reader.next_sequence();
         self.expected = sequences.end;
+        self.reader.disown_before(sequences.end);
         self.lost += sequences.end - sequences.start;
         Loss { source: self.source.clone(), sequences }
     }

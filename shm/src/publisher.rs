@@ -1,13 +1,15 @@
 //! Sending one topic.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::Ordering::Release;
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use tickwire_protocol::{
-    Counters, MAX_MESSAGE_LEN, Quorum, Refusal, Settings, SubscriberStatus, Unconfirmed, check_name,
+    Counters, Holding, MAX_MESSAGE_LEN, Quorum, Refusal, Settings, SubscriberStatus, Unconfirmed,
+    check_name,
 };
 use tickwire_ring::Doorbell;
 use tickwire_ring::broadcast::{CAPACITIES, Plan, Progress, Terms, Writer};
@@ -214,25 +216,24 @@ impl Publisher {
         self.writer.end(|id| self.subscriber_bells.ring(&self.member, id));
     }
 
-    /// The first message that `quorum` has not confirmed.
+    /// Accepts nothing more, and never ends: once this is dropped, the source has vanished.
+    pub fn abort(&mut self) {
+        self.has_ended = true;
+    }
+
+    /// The latest unbroken run of messages that `quorum` has confirmed.
     ///
     /// A subscriber confirms a message by reading it. One in this process confirms it at once: it
     /// is known to be running, and may be unable to read until the caller stops waiting.
-    pub fn confirmed(&self, quorum: Quorum) -> u64 {
-        let (present, dead): (Vec<_>, Vec<_>) =
-            self.confirmations().partition(|reader| self.member.directory.is_alive(reader.id));
-        let present = present.iter().map(|reader| reader.next_sequence);
-        let gone = dead.iter().map(|reader| reader.next_sequence).chain(self.writer.departed());
-        let first = self.writer.ring().first_sequence();
-        match quorum {
-            Quorum::AtLeast(0) => self.next_sequence(),
-            Quorum::AtLeast(count) => {
-                let mut all: Vec<_> = present.chain(gone).collect();
-                all.sort_unstable();
-                all.into_iter().nth_back(count - 1).unwrap_or(first)
-            }
-            Quorum::All => present.min().or(gone.max()).unwrap_or(first),
-        }
+    pub fn confirmed(&self, quorum: Quorum) -> Range<u64> {
+        let enrolled = self.confirmations().map(|reader| Holding {
+            run: reader.intact_from..reader.next_sequence,
+            is_present: self.member.directory.is_alive(reader.id),
+        });
+        let departed = self.writer.departed().map(|run| Holding { run, is_present: false });
+        let holdings: Vec<_> = enrolled.chain(departed).collect();
+        let accepted = self.writer.ring().first_sequence()..self.next_sequence();
+        quorum.confirmed_run(accepted, holdings.iter().cloned())
     }
 
     /// Whether every subscriber that is alive and waited for has confirmed every message.
@@ -330,7 +331,7 @@ impl AsFd for Publisher {
 impl Drop for Publisher {
     fn drop(&mut self) {
         // After a panic, subscribers are to see a source that vanished, not one that ended.
-        if !std::thread::panicking() {
+        if !self.has_ended && !std::thread::panicking() {
             self.end();
         }
     }

@@ -49,7 +49,7 @@ fn closing_a_publisher_reports_what_a_dead_subscriber_lacks(io: Io) {
     let net = Network::pair().unwrap();
     let (mut publisher, _subscriber) = joined(&net, &io.group("close-timeout=100ms"));
     publisher.send_run(0..10);
-    publisher.wait_until_confirmed(Topic::FIRST, Quorum::All, PATIENCE).unwrap();
+    publisher.wait_until_confirmed(Topic::FIRST, 0..10, Quorum::All, PATIENCE).unwrap();
     net[1].set_udp_loss(1.0).unwrap();
     let accepted = publisher.fill(10);
     let outcome = publisher.close();
@@ -61,7 +61,7 @@ fn closing_a_publisher_reports_what_a_dead_subscriber_lacks(io: Io) {
 
 fn a_publisher_that_panics_vanishes(io: Io) {
     let net = Network::pair().unwrap();
-    let (mut publisher, mut subscriber) = joined(&net, &io.group("peer-timeout=1s"));
+    let (mut publisher, mut subscriber) = joined(&net, &io.group("peer-timeout=1h"));
     stream(&mut publisher, [&mut subscriber], 0..10);
     crash(publisher);
     let event = subscriber.recv_timeout(PATIENCE);

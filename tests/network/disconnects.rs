@@ -98,7 +98,9 @@ fn a_restarted_listener_gets_nothing_that_was_meant_for_the_old_one(io: Io) {
         let (old, mut connection) = connected(&net, &channel);
         let mut queue = connection.queue("q").unwrap();
         let accepted = queue.fill(0);
+        net[1].set_udp_loss(1.0).unwrap();
         crash(old);
+        net[1].set_udp_loss(0.0).unwrap();
         let mut new = listener(&net[0], &channel);
         let is_lost = |error| matches!(error, Error::Refused(Refusal::Disconnected));
         assert!(queue.wait_until_processed(PATIENCE).is_err_and(is_lost));
@@ -152,6 +154,7 @@ fn one_dead_peer_costs_the_others_nothing(io: Io) {
         for (connection, queue) in [&mut first, &mut third] {
             scope.spawn(|| stream(queue, [connection], 0..5000));
         }
+        net[2].eth0().set_up(false).unwrap();
         crash(connection);
         let accepted =
             100 + (0..).take_while(|_| queue.send_timeout(b"", PATIENCE).is_ok()).count();

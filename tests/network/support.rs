@@ -276,7 +276,7 @@ pub fn wait_until(mut is_true: impl FnMut() -> bool) {
     wait_for(|| is_true().then_some(()));
 }
 
-/// Drops an endpoint as a panic does, with no farewell.
+/// Drops an endpoint as a panic does.
 pub fn crash<T>(endpoint: T) {
     let unwind = AssertUnwindSafe(move || {
         let _held = endpoint;

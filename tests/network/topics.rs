@@ -188,8 +188,8 @@ fn a_publisher_waits_for_its_subscribers(io: Io) {
     assert!(hosts(&publisher).iter().eq(["10.0.0.2", "10.0.0.3"]));
 
     publisher.send_run(0..10);
-    publisher.wait_until_confirmed(Topic::FIRST, Quorum::AtLeast(2), PATIENCE).unwrap();
-    assert_eq!(publisher.confirmed(Topic::FIRST, Quorum::All), 10);
+    publisher.wait_until_confirmed(Topic::FIRST, 0..10, Quorum::AtLeast(2), PATIENCE).unwrap();
+    assert_eq!(publisher.confirmed(Topic::FIRST, Quorum::All), 0..10);
     drop(second);
     wait_until(|| hosts(&publisher).iter().eq(["10.0.0.2"]));
 }
@@ -209,7 +209,8 @@ fn a_slow_subscriber_holds_the_publisher_and_is_named(io: Io) {
         holding.map(|status| status.address.unwrap().ip()).eq([net[1].ipv4()])
     });
     accepted = publisher.fill(accepted);
-    let outcome = publisher.wait_until_confirmed(Topic::FIRST, Quorum::All, Duration::ZERO);
+    let outcome =
+        publisher.wait_until_confirmed(Topic::FIRST, 0..accepted, Quorum::All, Duration::ZERO);
     assert!(matches!(outcome, Err(Error::TimedOut(_))), "{outcome:?}");
 
     slow.expect_run(0..accepted);

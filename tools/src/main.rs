@@ -1,6 +1,7 @@
 //! The `tickwire` command. docs/command.md is its manual.
 
 mod input;
+mod keygen;
 mod messages;
 mod output;
 mod queue;
@@ -25,6 +26,8 @@ enum Command {
     Recv(messages::Receive),
     #[command(flatten)]
     Queue(queue::Command),
+    /// Make a key file, for the channel option key-file=
+    Keygen(keygen::Keygen),
     Bench(tickwire_bench::Args),
 }
 
@@ -36,6 +39,7 @@ fn main() -> ExitCode {
         Command::Send(command) => command.run(),
         Command::Recv(command) => command.run(),
         Command::Queue(command) => command.run(),
+        Command::Keygen(command) => command.run(),
         Command::Bench(args) => tickwire_bench::run(&args),
     };
     outcome.unwrap_or_else(|error| report::failure(&error))

@@ -4,6 +4,7 @@ use std::fmt::{self, Display};
 use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
+use tickwire::Counters;
 
 pub const STATUS_HELP: &str = "Exit status: 0 all delivered; 1 failure; 2 wrong usage; \
     3 something was lost, a source vanished, or messages stayed unconfirmed.";
@@ -30,6 +31,20 @@ pub fn failure(error: &anyhow::Error) -> ExitCode {
     match error.downcast_ref() {
         Some(tickwire::Error::Channel { .. } | tickwire::Error::Name(_)) => WRONG_USAGE.into(),
         _ => ExitCode::FAILURE,
+    }
+}
+
+/// Says why encryption made an endpoint drop datagrams, if it did.
+pub fn say_key_trouble(counters: &Counters) {
+    for (count, reason) in [
+        (counters.no_key, "encrypted, and this channel has no key-file"),
+        (counters.not_encrypted, "not encrypted, and this channel has a key-file"),
+        (counters.wrong_key, "encrypted with another key, or altered"),
+        (counters.replayed, "duplicated on the way, or played back"),
+    ] {
+        if count > 0 {
+            say(format_args!("dropped {}: {reason}", counted(count, "datagram")));
+        }
     }
 }
 

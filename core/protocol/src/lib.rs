@@ -16,6 +16,7 @@ mod liveness;
 mod name;
 mod notice;
 mod outputs;
+mod quorum;
 mod receive;
 mod schedule;
 mod seal;
@@ -36,11 +37,11 @@ pub use link::{
 pub use name::{MAX_NAME_LEN, NameError, Pattern, check_name};
 pub use notice::Notice;
 pub use outputs::{Outputs, Wire};
+pub use quorum::{Holding, Quorum};
 pub use receive::{Labels, MAX_SOURCES, Receiver, SourceStatus, Step};
 pub use seal::{BadKey, Key, Opener, Sealer, seal};
 pub use send::{
-    MAX_STREAMS, MAX_SUBSCRIBERS, Origin, Quorum, Refusal, Sender, StreamId, SubscriberStatus,
-    Unconfirmed,
+    MAX_STREAMS, MAX_SUBSCRIBERS, Origin, Refusal, Sender, StreamId, SubscriberStatus, Unconfirmed,
 };
 pub use settings::{Pace, Settings, Start, Tag};
 pub use survey::{Reading, Subject, Survey};
@@ -54,6 +55,9 @@ const INITIAL_WINDOW: u64 = 32;
 
 /// Frames that a receiver ever asks for or holds beyond its first gap.
 const MAX_WINDOW: u64 = 4096;
+
+/// A subscriber that has dialled in says that it is still there at least this often.
+const LONGEST_RENEWAL: std::time::Duration = std::time::Duration::from_millis(250);
 
 /// A farewell gets no answer, so it is said this many times.
 const FAREWELLS: usize = 5;

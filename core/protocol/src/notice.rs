@@ -21,6 +21,15 @@ pub enum Notice {
         /// The subscriber.
         address: SocketAddr,
     },
+    /// A subscriber that had been dropped or cut loose came back too late for some messages.
+    SubscriberMissed {
+        /// The topic.
+        topic: String,
+        /// The subscriber.
+        address: SocketAddr,
+        /// The message at which it resumes. Its own loss events name those that it missed.
+        resumes_at: u64,
+    },
     /// Heartbeats get through between us and a peer, but frames do not.
     FramesBlocked {
         /// The other end.
@@ -55,6 +64,9 @@ impl fmt::Display for Notice {
             }
             Self::SubscriberCutLoose { topic, address } => {
                 write!(f, "subscriber {address} of {topic} lagged too long and was cut loose")
+            }
+            Self::SubscriberMissed { topic, address, resumes_at } => {
+                write!(f, "subscriber {address} of {topic} missed messages before {resumes_at}")
             }
             Self::FramesBlocked { peer, frame_size } => write!(
                 f,

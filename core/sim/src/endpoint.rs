@@ -1,5 +1,6 @@
 //! A process that listens or dials, sends a workload to each peer, and checks what it receives.
 
+use crate::filters::Filters;
 use crate::workload::{Feed, send_next};
 use crate::{Appetite, Host, Ledger, Node, Turn, Workload};
 use rustc_hash::FxHashMap;
@@ -7,8 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use tickwire_protocol::wire::Packet;
 use tickwire_protocol::{
-    Disconnect, DisconnectReason, Labels, LinkEvent, Links, Pattern, Peer, Progress, QueueId,
-    Refusal, Settings, Source, Time,
+    Disconnect, DisconnectReason, LinkEvent, Links, Pattern, Peer, Progress, QueueId, Refusal,
+    Settings, Source, Time,
 };
 
 /// Every endpoint serves the queues under this level, and refuses the rest.
@@ -88,7 +89,7 @@ impl Endpoint {
                 self.sources.insert(message.source.clone(), (record, reading));
                 let record = &mut turn.ledger.records[record];
                 assert_eq!(message.source.first_sequence, record.first, "a queue starts whole");
-                record.deliver(turn.now, reading, &message, &Labels::all());
+                record.deliver(turn.now, reading, &message, &Filters::default());
                 if is_alive {
                     message.receipt().mark_processed();
                     record.readings[reading].processed = message.sequence + 1;

@@ -1,11 +1,12 @@
 //! The truth about every stream, against which each event and each confirmation is checked.
 
+use crate::filters::Filters;
 use crate::{Host, Workload};
 use rustc_hash::FxHashMap;
 use std::net::SocketAddr;
 use std::ops::Range;
 use std::time::Duration;
-use tickwire_protocol::{Labels, Message, Progress, Source, Time};
+use tickwire_protocol::{Message, Progress, Source, Time};
 
 /// All streams that were ever opened.
 #[derive(Debug, Default)]
@@ -38,7 +39,8 @@ pub struct Record {
     pub(crate) confirmations: Vec<(Range<u64>, usize)>,
     /// What the sender of a queue believed last.
     pub(crate) progress: Option<Progress>,
-    key: u64,
+    /// Streams with the same key carry the same messages.
+    pub(crate) key: u64,
     workload: Workload,
 }
 
@@ -166,18 +168,20 @@ impl Record {
         self.workload.message(self.key ^ sequence)
     }
 
-    /// The first message from `sequence` on that `labels` select, or the end.
-    pub(crate) fn next_selected(&self, sequence: u64, labels: &Labels) -> u64 {
-        let selected = (sequence..self.end()).find(|&at| labels.selects(self.message(at).0));
+    /// The first message from `sequence` on that `filters` require, or the end.
+    pub(crate) fn next_selected(&self, sequence: u64, filters: &Filters) -> u64 {
+        let accepted_at = |at: u64| self.accepted_at[at.saturating_sub(self.first) as usize];
+        let is_required = |&at: &u64| filters.require(self.message(at).0, accepted_at(at));
+        let selected = (sequence..self.end()).find(is_required);
         selected.unwrap_or(self.end().max(sequence))
     }
 
     /// An event speaks of `sequences`. Only filtered messages may lie between it and the last.
-    pub(crate) fn cover(&mut self, reading: usize, sequences: Range<u64>, labels: &Labels) {
+    pub(crate) fn cover(&mut self, reading: usize, sequences: Range<u64>, filters: &Filters) {
         let Reading { host, state, ref covered, .. } = self.readings[reading];
         assert!(
             state == SourceState::Up
-                && (covered.end..=self.next_selected(covered.end, labels))
+                && (covered.end..=self.next_selected(covered.end, filters))
                     .contains(&sequences.start)
                 && sequences.end <= self.end().max(covered.end),
             "{host:?} heard of {sequences:?} of {} after {covered:?} ({state:?}); {} were sent",
@@ -187,11 +191,11 @@ impl Record {
         self.readings[reading].covered.end = sequences.end;
     }
 
-    pub(crate) fn deliver(&mut self, now: Time, reading: usize, got: &Message, labels: &Labels) {
+    pub(crate) fn deliver(&mut self, now: Time, reading: usize, got: &Message, filters: &Filters) {
         let sequence = got.sequence;
-        self.cover(reading, sequence..sequence + 1, labels);
+        self.cover(reading, sequence..sequence + 1, filters);
         assert!((got.label, got.payload) == self.message(sequence), "message {sequence} differs");
-        assert!(labels.selects(got.label), "message {sequence} passed the filter");
+        assert!(filters.current().selects(got.label), "message {sequence} passed the filter");
         let reading = &mut self.readings[reading];
         let latency = now - self.accepted_at[(sequence - self.first) as usize];
         reading.worst_latency = reading.worst_latency.max(latency);

@@ -16,7 +16,10 @@
 //! assert_eq!(world.ledger.delivered(subscriber), 1000);
 //! ```
 
+mod cipher;
 mod endpoint;
+mod failover;
+mod filters;
 mod ledger;
 mod network;
 mod publisher;

@@ -13,6 +13,8 @@ pub const GROUP: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::new(239, 1, 1
 const FIRST_ADDRESS: u32 = Ipv4Addr::new(10, 0, 0, 1).to_bits();
 /// What UDP, IP and Ethernet add to a datagram on the wire.
 const WIRE_OVERHEAD: usize = 66;
+/// The recording holds a sample of this many datagrams, from all times alike.
+const RECORDED: usize = 64;
 
 /// One machine. It keeps its address when its process restarts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -105,7 +107,7 @@ impl Link {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Datagram {
     pub from: SocketAddr,
     pub to: Host,
@@ -123,6 +125,9 @@ pub struct Network {
     in_flight: BTreeMap<(Time, u64), Datagram>,
     rule: Option<Rule>,
     arrivals: u64,
+    recording: Vec<Datagram>,
+    recorded: usize,
+    sampler: fastrand::Rng,
     /// Datagrams that hosts have sent.
     pub datagrams: u64,
 }
@@ -137,6 +142,9 @@ impl Network {
             in_flight: BTreeMap::new(),
             rule: None,
             arrivals: 0,
+            recording: Vec::new(),
+            recorded: 0,
+            sampler: fastrand::Rng::with_seed(0),
             datagrams: 0,
         }
     }
@@ -184,6 +192,13 @@ impl Network {
         self.in_flight.insert((at, self.arrivals), Datagram { from, to, bytes });
     }
 
+    /// Makes a sample of all that has ever arrived anywhere arrive there again.
+    pub fn play_back(&mut self, at: Time) {
+        for Datagram { from, to, bytes } in self.recording.clone() {
+            self.inject(at, from, to, bytes);
+        }
+    }
+
     /// Takes a datagram, unless the host's uplink has no room.
     pub(crate) fn send(&mut self, now: Time, from: Host, to: SocketAddr, bytes: &[u8]) -> bool {
         if !self.uplinks[from.0].has_room(now) {
@@ -226,6 +241,13 @@ impl Network {
     }
 
     pub(crate) fn pop_arrival(&mut self) -> Option<Datagram> {
-        self.in_flight.pop_first().map(|(_, datagram)| datagram)
+        let (_, datagram) = self.in_flight.pop_first()?;
+        self.recorded += 1;
+        if self.recording.len() < RECORDED {
+            self.recording.push(datagram.clone());
+        } else if let Some(place) = self.recording.get_mut(self.sampler.usize(..self.recorded)) {
+            *place = datagram.clone();
+        }
+        Some(datagram)
     }
 }

@@ -23,6 +23,10 @@ pub struct Publisher {
     pub quorum: Option<usize>,
     /// Whether it closes its topics after the workload.
     pub closes: bool,
+    /// Whether subscribers dial in to it, in place of a group.
+    pub listens: bool,
+    /// Whether, when it is stopped, it tells its subscribers that it is leaving.
+    pub aborts: bool,
     /// What closing left unconfirmed.
     pub unconfirmed: Vec<Unconfirmed>,
     sender: Option<Sender>,
@@ -44,6 +48,8 @@ impl Publisher {
             mark_at: None,
             quorum: None,
             closes: false,
+            listens: false,
+            aborts: false,
             unconfirmed: Vec::new(),
             sender: None,
             streams: Vec::new(),
@@ -105,7 +111,7 @@ impl Publisher {
             record.is_gone = sender.finished_at(stream) <= turn.now;
             if record.is_gone {
                 self.unconfirmed.extend(sender.unconfirmed(stream));
-                sender.remove(stream);
+                sender.remove(turn.now, stream, turn.outputs, &mut turn.wire);
             } else {
                 deadline = deadline.min(sender.finished_at(stream));
             }
@@ -117,7 +123,11 @@ impl Publisher {
 
 impl Node for Publisher {
     fn start(&mut self, turn: &mut Turn<'_>) {
-        let sender = Sender::new(turn.random.u64(..), GROUP, self.settings.clone());
+        let (session, settings) = (turn.random.u64(..), self.settings.clone());
+        let sender = match self.listens {
+            true => Sender::listen(turn.now, session, turn.wire.host.address(), settings),
+            false => Sender::new(session, GROUP, settings),
+        };
         let sender = self.sender.insert(sender);
         for (name, subscribers) in &self.topics {
             let stream = sender.open(turn.now, name, self.origin).expect("there is room");
@@ -125,12 +135,18 @@ impl Node for Publisher {
             let identity = (sender.session(), turn.wire.host, name.as_str());
             let record = turn.ledger.open(identity, self.origin.sequence, &self.workload);
             turn.ledger.records[record].is_awaited = *subscribers > 0;
+            if !self.settings.failover_group.is_empty() {
+                turn.ledger.records[record].key = (stream.index() as u64) << 40;
+            }
             self.streams.push((stream, record));
         }
     }
 
     fn stop(&mut self, turn: &mut Turn<'_>) {
-        for (_, record) in self.streams.drain(..) {
+        for (stream, record) in self.streams.drain(..) {
+            if let Some(sender) = self.sender.as_mut().filter(|_| self.aborts) {
+                sender.remove(turn.now, stream, turn.outputs, &mut turn.wire);
+            }
             let record = &mut turn.ledger.records[record];
             (record.is_gone, record.is_awaited) = (true, false);
         }

@@ -1,13 +1,15 @@
 //! The clock, and the loop that gives each host's process its turns.
 
+use crate::cipher::{Cipher, nonce_of};
 use crate::network::Datagram;
 use crate::{Host, Ledger, Network, micros, millis};
+use rustc_hash::FxHashSet;
 use std::any::Any;
 use std::collections::{BTreeSet, VecDeque};
 use std::net::SocketAddr;
 use std::time::Duration;
 use tickwire_protocol::wire::Packet;
-use tickwire_protocol::{Counters, Notice, Outputs, Settings, Time, Wire};
+use tickwire_protocol::{Counters, Key, Notice, Outputs, Sealer, Settings, Time, Wire};
 
 /// A process takes this long between turns, so what arrives meanwhile is read as a batch.
 const TURN: Duration = micros(2);
@@ -45,17 +47,36 @@ pub(crate) struct Port<'a> {
     now: Time,
     pub host: Host,
     pub network: &'a mut Network,
+    /// The process's sealer, and the nonces that the whole world has used.
+    seal: Option<(&'a mut Sealer, &'a mut FxHashSet<u64>)>,
 }
 
 impl Wire for Port<'_> {
     fn send(&mut self, to: SocketAddr, run: &[u8], frame_size: usize) -> usize {
-        let datagrams = run.chunks(frame_size);
-        datagrams.take_while(|bytes| self.network.send(self.now, self.host, to, bytes)).count()
+        let mut send = |bytes: &[u8]| self.network.send(self.now, self.host, to, bytes);
+        let Some((sealer, nonces)) = &mut self.seal else {
+            return EachDatagram(send).send(to, run, frame_size);
+        };
+        let mut checked = EachDatagram(|bytes: &[u8]| {
+            assert!(nonces.insert(nonce_of(bytes)), "a nonce was used twice");
+            send(bytes)
+        });
+        sealer.around(&mut checked).send(to, run, frame_size)
+    }
+}
+
+struct EachDatagram<F>(F);
+
+impl<F: FnMut(&[u8]) -> bool> Wire for EachDatagram<F> {
+    fn send(&mut self, _: SocketAddr, run: &[u8], frame_size: usize) -> usize {
+        run.chunks(frame_size).take_while(|bytes| self.0(bytes)).count()
     }
 }
 
 struct Process {
     node: Box<dyn Node>,
+    key: Option<Key>,
+    cipher: Option<Cipher>,
     outputs: Outputs,
     notices: Vec<Notice>,
     socket: VecDeque<Datagram>,
@@ -77,6 +98,9 @@ pub struct World {
     pub turns: u64,
     /// Whether to print every packet that is read.
     pub is_traced: bool,
+    /// The key of the hosts that are added from now on.
+    pub key: Option<Key>,
+    nonces: FxHashSet<u64>,
     now: Time,
     random: fastrand::Rng,
     processes: Vec<Process>,
@@ -92,6 +116,8 @@ impl World {
             ledger: Ledger::default(),
             turns: 0,
             is_traced: false,
+            key: None,
+            nonces: FxHashSet::default(),
             now: Time::ZERO + millis(1000),
             random,
             processes: Vec::new(),
@@ -115,6 +141,8 @@ impl World {
     pub fn add_stopped(&mut self, node: impl Node) -> Host {
         self.processes.push(Process {
             node: Box::new(node),
+            key: self.key.clone(),
+            cipher: None,
             outputs: Outputs::default(),
             notices: Vec::new(),
             socket: VecDeque::new(),
@@ -183,6 +211,7 @@ impl World {
         self.kill(host);
         let process = &mut self.processes[host.0];
         (process.is_alive, process.runs_from) = (true, self.now);
+        process.cipher = process.key.clone().map(|key| Cipher::new(key, self.random.u128(..)));
         self.with_turn(host, |node, turn| node.start(turn));
         self.wake_by(host, self.now);
     }
@@ -257,6 +286,12 @@ impl World {
         let process = &mut self.processes[host.0];
         let (mut socket, before) = (std::mem::take(&mut process.socket), process.outputs.counters);
         let was_fed = !socket.is_empty();
+        if let Some(Cipher { gate, .. }) = &mut process.cipher {
+            socket.retain_mut(|datagram| {
+                let plain = gate.open(&datagram.bytes, &mut process.outputs.counters);
+                plain.map(|plain| datagram.bytes = plain.into()).is_some()
+            });
+        }
         let deadline = self.with_turn(host, |node, turn| {
             for Datagram { from, bytes, .. } in socket.drain(..) {
                 let Some(packet) = turn.outputs.decode(&bytes) else { continue };
@@ -282,9 +317,10 @@ impl World {
     }
 
     fn with_turn<T>(&mut self, host: Host, act: impl FnOnce(&mut dyn Node, &mut Turn) -> T) -> T {
-        let Self { now, network, ledger, random, .. } = self;
-        let Process { node, outputs, .. } = &mut self.processes[host.0];
-        let wire = Port { now: *now, host, network };
+        let Self { now, network, ledger, random, nonces, .. } = self;
+        let Process { node, outputs, cipher, .. } = &mut self.processes[host.0];
+        let seal = cipher.as_mut().map(|cipher| (&mut cipher.sealer, nonces));
+        let wire = Port { now: *now, host, network, seal };
         act(node.as_mut(), &mut Turn { now: *now, wire, outputs, ledger, random })
     }
 

@@ -1,6 +1,8 @@
 //! The network side of [`Publisher`](crate::Publisher), which documents the methods.
 
-use crate::{Route, Topic, network};
+use crate::{Route, Topic, covers, network};
+use std::net::SocketAddr;
+use std::ops::Range;
 use std::task::{Context, Poll};
 use std::time::Duration;
 use tickwire_protocol::{Counters, Notice, Quorum, Refusal, SubscriberStatus, Time};
@@ -114,18 +116,26 @@ impl Publisher {
         })
     }
 
-    pub fn confirmed(&self, topic: Topic, quorum: Quorum) -> u64 {
+    pub fn confirmed(&self, topic: Topic, quorum: Quorum) -> Range<u64> {
         self.check(topic);
         self.remote.call(move |pump| pump.publisher.confirmed(topic, quorum))
     }
 
-    pub fn wait_until_confirmed(&self, topic: Topic, quorum: Quorum, timeout: Duration) -> bool {
-        let (end, mut has_asked) = (self.next_sequence(topic), false);
+    pub fn wait_until_confirmed(
+        &self,
+        topic: Topic,
+        wanted: Range<u64>,
+        quorum: Quorum,
+        timeout: Duration,
+    ) -> bool {
+        self.check(topic);
+        let mut has_asked = false;
         let confirmed = self.remote.wait_for(timeout, move |Pump { publisher, .. }| {
-            if publisher.next_sequence(topic) == end && !std::mem::replace(&mut has_asked, true) {
+            let has_left_ring = publisher.next_sequence(topic) >= wanted.end;
+            if has_left_ring && !std::mem::replace(&mut has_asked, true) {
                 publisher.want_confirmation(topic);
             }
-            (publisher.confirmed(topic, quorum) >= end).then_some(())
+            covers(&publisher.confirmed(topic, quorum), &wanted).then_some(())
         });
         confirmed.is_some()
     }
@@ -149,6 +159,19 @@ impl Publisher {
         self.wait_until_finished(self.remote.call(|pump| pump.publisher.close_timeout()));
         let accepted = self.next_sequences.clone();
         self.remote.call(move |pump| pump.publisher.shut(&accepted))
+    }
+
+    pub fn abort(&mut self) -> Result<()> {
+        self.is_closed = true;
+        let accepted = self.next_sequences.clone();
+        self.remote.call(move |pump| {
+            pump.transmit(now());
+            pump.publisher.shut(&accepted)
+        })
+    }
+
+    pub fn local_address(&self) -> Option<SocketAddr> {
+        self.remote.call(|pump| pump.publisher.local_address())
     }
 
     pub fn notice(&self) -> Option<Notice> {

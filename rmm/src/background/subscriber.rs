@@ -40,6 +40,7 @@ impl Subscriber {
     }
 
     pub fn set_labels(&mut self, labels: Labels) {
+        self.inlet.set_labels(labels.clone());
         self.remote.call(|pump| pump.subscriber.set_labels(labels));
     }
 

@@ -1,6 +1,8 @@
 //! The inline publisher.
 
 use crate::{Route, Topic, memory, network};
+use std::net::SocketAddr;
+use std::ops::Range;
 use std::time::Duration;
 use tickwire_protocol::{Counters, Notice, Quorum, SubscriberStatus, Time};
 use tickwire_reactor::{Address, Backend, Channel, Endpoint, EventLoop, Result, Watch, now};
@@ -135,8 +137,9 @@ impl Publisher {
         either!(&mut self.side, it => it.want_confirmation(topic));
     }
 
-    /// The topic's first message that `quorum` has not confirmed as received.
-    pub fn confirmed(&self, topic: Topic, quorum: Quorum) -> u64 {
+    /// The latest unbroken run of the topic's messages that `quorum` has received. A subscriber
+    /// counts only for what it really has: nothing before its start or its latest loss.
+    pub fn confirmed(&self, topic: Topic, quorum: Quorum) -> Range<u64> {
         either!(&self.side, it => it.confirmed(topic, quorum))
     }
 
@@ -154,6 +157,21 @@ impl Publisher {
     /// [`Unconfirmed`](tickwire_reactor::Error::Unconfirmed) lists the rest.
     pub fn close(mut self) -> Result<()> {
         either!(&mut self.side, it => it.finish())
+    }
+
+    /// Stops at once without ending, so that subscribers see the source vanish rather than take it
+    /// for whole. The error lists what they had not confirmed.
+    pub fn abort(mut self) -> Result<()> {
+        either!(&mut self.side, it => it.abort())
+    }
+
+    /// The address of the publisher's port, which is how to learn the one that port 0 chose.
+    /// Shared memory has none.
+    pub fn local_address(&self) -> Option<SocketAddr> {
+        match &self.side {
+            Side::Network(it) => it.local_address(),
+            Side::Memory(_) => None,
+        }
     }
 
     /// The oldest notice that has not been taken.

@@ -132,7 +132,7 @@ impl Endpoint for Subscriber {
     }
 
     fn prepare_to_sleep(&mut self, now: Time) -> Time {
-        let sides = self.merge.feeds.iter_mut();
-        sides.map(|side| either!(side, it => it.prepare_to_sleep(now))).fold(Time::NEVER, Time::min)
+        let (deadline, sides) = (self.merge.deadline, self.merge.feeds.iter_mut());
+        sides.map(|side| either!(side, it => it.prepare_to_sleep(now))).fold(deadline, Time::min)
     }
 }

@@ -2,7 +2,8 @@
 
 use super::relay::Relay;
 use super::{Wait, failed};
-use crate::{Route, Topic, too_few_subscribers};
+use crate::{Route, Topic, covers, too_few_subscribers};
+use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -135,12 +136,18 @@ impl Publisher {
         self.awaits_readers = true;
     }
 
-    pub fn confirmed(&self, topic: Topic, quorum: Quorum) -> u64 {
+    pub fn confirmed(&self, topic: Topic, quorum: Quorum) -> Range<u64> {
         self.topics[topic.index()].confirmed(quorum)
     }
 
-    pub fn wait_until_confirmed(&self, topic: Topic, quorum: Quorum, timeout: Duration) -> bool {
-        let is_confirmed = |source: &Source| source.confirmed(quorum) >= source.next_sequence();
+    pub fn wait_until_confirmed(
+        &self,
+        topic: Topic,
+        wanted: Range<u64>,
+        quorum: Quorum,
+        timeout: Duration,
+    ) -> bool {
+        let is_confirmed = |source: &Source| covers(&source.confirmed(quorum), &wanted);
         self.wait_until(&self.topics[topic.index()..=topic.index()], timeout, is_confirmed)
     }
 
@@ -160,6 +167,15 @@ impl Publisher {
 
     pub fn finish(&mut self) -> Result<()> {
         self.wait_until_finished(self.channel.options.close_timeout);
+        self.report()
+    }
+
+    pub fn abort(&mut self) -> Result<()> {
+        self.topics.iter_mut().for_each(Source::abort);
+        self.report()
+    }
+
+    fn report(&self) -> Result<()> {
         let unconfirmed: Vec<_> = self.topics.iter().flat_map(Source::unconfirmed).collect();
         if unconfirmed.is_empty() { Ok(()) } else { Err(Error::Unconfirmed(unconfirmed)) }
     }

@@ -1,6 +1,8 @@
 //! The network side of [`inline::Publisher`](crate::inline::Publisher), which documents the methods.
 
 use crate::{Route, Topic, too_few_subscribers};
+use std::net::SocketAddr;
+use std::ops::Range;
 use std::time::Duration;
 use tickwire_protocol::{
     Counters, Notice, Origin, Quorum, Sender, StreamId, SubscriberStatus, Time, Unconfirmed,
@@ -24,8 +26,11 @@ impl Publisher {
     pub fn open(event_loop: &EventLoop, channel: Channel, topic: &str) -> Result<Self> {
         check_name(topic)?;
         let station = super::open_station(event_loop, &channel, Role::Serve)?;
-        let open = if station.address().ip().is_multicast() { Sender::new } else { Sender::listen };
-        let sender = open(random_secret()? as u64, station.address(), station.settings());
+        let (session, settings) = (random_secret()? as u64, station.settings());
+        let sender = match station.address() {
+            group if group.ip().is_multicast() => Sender::new(session, group, settings),
+            own => Sender::listen(now(), session, own, settings),
+        };
         let event_loop = event_loop.clone();
         let mut publisher =
             Self { sender, streams: Vec::new(), station, channel, event_loop, is_closed: false };
@@ -96,8 +101,8 @@ impl Publisher {
         self.sender.want_confirmation(now(), self.streams[topic.index()]);
     }
 
-    pub fn confirmed(&self, topic: Topic, quorum: Quorum) -> u64 {
-        self.sender.confirmed(self.streams[topic.index()], quorum)
+    pub fn confirmed(&self, topic: Topic, quorum: Quorum) -> Range<u64> {
+        self.sender.confirmed_run(self.streams[topic.index()], quorum)
     }
 
     pub fn end(&mut self) {
@@ -115,14 +120,27 @@ impl Publisher {
         self.shut(&[])
     }
 
+    pub fn abort(&mut self) -> Result<()> {
+        self.transmit(now());
+        self.shut(&[])
+    }
+
     pub(crate) fn close_timeout(&self) -> Duration {
         self.channel.options.close_timeout
     }
 
-    /// Stops at once, and reports what is unconfirmed. A handle says how far it had numbered each
-    /// topic in `accepted`, since messages may be left in its ring.
+    /// Stops at once, tells subscribers so, and reports what is unconfirmed. A handle says how far
+    /// it had numbered each topic in `accepted`, since messages may be left in its ring.
     pub(crate) fn shut(&mut self, accepted: &[u64]) -> Result<()> {
         self.is_closed = true;
+        let (report, now) = (self.report(accepted), now());
+        self.station.transmit(now, now, |outputs, wire| {
+            self.streams.iter().for_each(|&stream| self.sender.remove(now, stream, outputs, wire));
+        });
+        report
+    }
+
+    fn report(&self, accepted: &[u64]) -> Result<()> {
         let mut unconfirmed = Vec::new();
         for (index, &stream) in self.streams.iter().enumerate() {
             let mut open = self.sender.unconfirmed(stream);
@@ -140,7 +158,8 @@ impl Publisher {
         }
         // With nobody to confirm them, messages that the kernel refused would pass for sent.
         let is_confirmed = |&stream: &StreamId| {
-            self.sender.confirmed(stream, Quorum::AtLeast(1)) == self.sender.next_sequence(stream)
+            self.sender.confirmed_run(stream, Quorum::AtLeast(1)).end
+                == self.sender.next_sequence(stream)
         };
         self.station
             .check_latest()
@@ -151,6 +170,10 @@ impl Publisher {
         self.event_loop
             .clone()
             .run_until(self, timeout, |publisher| is_done(publisher).then_some(()));
+    }
+
+    pub fn local_address(&self) -> Option<SocketAddr> {
+        self.station.local_address()
     }
 
     pub fn notice(&mut self) -> Option<Notice> {
@@ -194,8 +217,8 @@ impl Endpoint for Publisher {
 
 impl Drop for Publisher {
     fn drop(&mut self) {
-        if !self.is_closed && !std::thread::panicking() {
-            let _ = self.finish();
+        if !self.is_closed {
+            let _ = if std::thread::panicking() { self.shut(&[]) } else { self.finish() };
         }
     }
 }

@@ -39,7 +39,7 @@ fn one_thread_sends_closes_and_then_reads_on_the_default_channel() {
     let mut publisher = Publisher::open(DEFAULT_CHANNEL, &topic).unwrap();
     assert_eq!((publisher.backend(), subscriber.backend()), (Backend::Shm, Backend::Shm));
     publisher.send(b"hello").unwrap();
-    publisher.wait_until_confirmed(Topic::FIRST, Quorum::All, PATIENCE).unwrap();
+    publisher.wait_until_confirmed(Topic::FIRST, 0..1, Quorum::All, PATIENCE).unwrap();
     publisher.close().unwrap();
     assert_eq!(
         drain(&mut subscriber),

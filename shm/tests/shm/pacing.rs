@@ -49,11 +49,11 @@ fn a_subscriber_in_another_process_confirms_by_reading_and_one_in_this_at_once()
     let peer = Peer::start(&channel, "pause before reading");
     let sent = fill(&mut publisher) as u64;
     let quorums = [Quorum::AtLeast(1), Quorum::AtLeast(2), Quorum::AtLeast(3), Quorum::All];
-    assert_eq!(quorums.map(|quorum| publisher.confirmed(quorum)), [sent, 0, 0, 0]);
+    assert_eq!(quorums.map(|quorum| publisher.confirmed(quorum).end), [sent, 0, 0, 0]);
     assert_eq!((publisher.is_settled(), unconfirmed(&publisher)), (false, vec![(0, sent)]));
 
     peer.finish();
-    assert_eq!(quorums.map(|quorum| publisher.confirmed(quorum)), [sent, sent, 0, sent]);
+    assert_eq!(quorums.map(|quorum| publisher.confirmed(quorum).end), [sent, sent, 0, sent]);
     assert_eq!((publisher.is_settled(), unconfirmed(&publisher)), (true, vec![]));
 }
 

@@ -1,5 +1,6 @@
 //! `pub`, `sub`, `send` and `recv`.
 
+mod labels;
 mod publish;
 mod receive;
 mod reception;

@@ -1,18 +1,25 @@
 //! `tickwire pub`.
 
-use super::{say_backend, say_unsent_input};
+use super::labels::Labelling;
+use super::{say_backend, say_unsent_input, with_option};
 use crate::input::{Input, InputArgs, Next};
 use crate::report::{self, Progress, Tally, counted, say};
 use crate::stop::{self, TICK};
-use anyhow::Result;
-use std::collections::HashMap;
+use anyhow::{Context, Result};
+use std::collections::{HashMap, HashSet};
+use std::net::SocketAddr;
+use std::ops::Range;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
-use tickwire::{DEFAULT_CHANNEL, Error, Notice, Publisher, Quorum, SubscriberStatus, Topic};
+use tickwire::{
+    Address, Channel, DEFAULT_CHANNEL, Error, Notice, Publisher, Quorum, SubscriberStatus, Topic,
+};
 
 /// A subscriber is named once it has held the publisher up this long, and then at each reminder.
 const HOLD_UP: Duration = Duration::from_secs(1);
 const REMINDER: Duration = Duration::from_secs(10);
+/// How long `--confirm` waits for more subscribers, once those that it has are up to date.
+const CONFIRM_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Debug, clap::Args)]
 pub struct Publish {
@@ -32,22 +39,46 @@ pub struct Publish {
     /// Keep serving history for this long after the input ends, such as 5s
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     linger: Option<Duration>,
+    /// Be one of this group of redundant publishers, which all send the same messages
+    #[arg(long, value_name = "NAME", value_parser = group_name)]
+    failover_group: Option<String>,
+    /// Give every message this label, or each the number that it starts with
+    #[arg(long, value_name = "N|prefix")]
+    label: Option<Labelling>,
+    /// Move the mark, for `sub --from mark`, to each message that starts with this text
+    #[arg(long, value_name = "TEXT")]
+    mark_at: Option<String>,
+    /// Exit 3 unless this many subscribers, or all that are present, confirm every message
+    #[arg(long, value_name = "N|all", value_parser = quorum)]
+    confirm: Option<Quorum>,
+}
+
+fn group_name(name: &str) -> Result<String> {
+    anyhow::ensure!(!name.contains(['&', '?']), "a group's name cannot hold `&` or `?`");
+    tickwire::check_name(name)?;
+    Ok(name.into())
+}
+
+fn quorum(text: &str) -> Result<Quorum, &'static str> {
+    match text {
+        "all" => Ok(Quorum::All),
+        _ => text.parse().map(Quorum::AtLeast).map_err(|_| "give a number, or the word all"),
+    }
 }
 
 impl Publish {
     pub fn run(self) -> Result<ExitCode> {
         let input = self.input.open()?;
         stop::catch_signals()?;
-        let publisher = Publisher::open(&self.via, &self.topic)?;
-        say_backend(publisher.backend(), &publisher.backend_reason());
-        let mut publication = Publication::new(publisher);
+        let mut publication = Publication::new(self.open()?, self.label, self.mark_at);
         let sent = publication
             .wait_for_subscribers(self.wait_for, self.timeout.unwrap_or(Duration::MAX))
             .and_then(|()| publication.send_all(input));
         match sent {
             Ok(is_all_sent) => {
+                let is_confirmed = self.confirm.is_none_or(|quorum| publication.confirm(quorum));
                 let is_delivered = publication.close(self.linger.unwrap_or_default())?;
-                Ok(report::status(is_all_sent && is_delivered))
+                Ok(report::status(is_all_sent && is_confirmed && is_delivered))
             }
             Err(error) => {
                 let status = report::failure(&error);
@@ -56,22 +87,43 @@ impl Publish {
             }
         }
     }
+
+    fn open(&self) -> Result<Publisher> {
+        let channel = match &self.failover_group {
+            Some(group) => with_option(&self.via, "failover-group", group),
+            None => self.via.clone(),
+        };
+        let publisher = Publisher::open(&channel, &self.topic)?;
+        say_backend(publisher.backend(), &publisher.backend_reason());
+        if let Address::Unicast(_) = channel.parse::<Channel>()?.address
+            && let Some(address) = publisher.local_address()
+        {
+            say(format_args!("listening for subscribers on {address}"));
+        }
+        Ok(publisher)
+    }
 }
 
 #[derive(Debug)]
 struct Publication {
     publisher: Publisher,
+    label: Option<Labelling>,
+    mark_at: Option<String>,
     sent: Tally,
     progress: Progress,
     /// The subscribers that are being waited for, and when to name each.
     holders: HashMap<u64, Instant>,
+    cut_loose: HashSet<SocketAddr>,
     has_left_one_behind: bool,
 }
 
 impl Publication {
-    fn new(publisher: Publisher) -> Self {
+    fn new(publisher: Publisher, label: Option<Labelling>, mark_at: Option<String>) -> Self {
         Self {
             publisher,
+            label,
+            mark_at,
+            cut_loose: HashSet::new(),
             sent: Tally::default(),
             progress: Progress::new("published"),
             holders: HashMap::new(),
@@ -114,8 +166,13 @@ impl Publication {
     /// False if a stop was requested before there was room.
     #[inline]
     fn send(&mut self, message: &[u8]) -> Result<bool> {
+        let route = self.label.map_or(Ok(Topic::FIRST.into()), |label| label.route(message));
+        let route = route.with_context(|| format!("message {}", self.sent.messages + 1))?;
+        if self.mark_at.as_ref().is_some_and(|text| message.starts_with(text.as_bytes())) {
+            self.publisher.mark(Topic::FIRST)?;
+        }
         while !stop::is_requested() {
-            match self.publisher.send_to(Topic::FIRST, message, TICK) {
+            match self.publisher.send_to(route, message, TICK) {
                 Err(Error::WouldBlock) => self.attend(|subscriber| subscriber.is_holding),
                 Err(error) => return Err(error.into()),
                 Ok(_) => {
@@ -125,6 +182,32 @@ impl Publication {
             }
         }
         Ok(false)
+    }
+
+    fn sequences(&self) -> Range<u64> {
+        let end = self.publisher.next_sequence(Topic::FIRST);
+        end - self.sent.messages..end
+    }
+
+    /// Waits until `quorum` has every message, for as long as that may still come about.
+    fn confirm(&mut self, quorum: Quorum) -> bool {
+        let (all, mut hopeful_at) = (self.sequences(), Instant::now());
+        let is_behind =
+            |subscriber: &SubscriberStatus| subscriber.paces && subscriber.received < all.end;
+        while self.publisher.wait_until_confirmed(Topic::FIRST, all.clone(), quorum, TICK).is_err()
+        {
+            self.attend(is_behind);
+            if !self.holders.is_empty() {
+                hopeful_at = Instant::now();
+            }
+            if stop::is_requested() || hopeful_at.elapsed() >= CONFIRM_TIME {
+                let run = self.publisher.confirmed(Topic::FIRST, quorum);
+                let (count, sent) = (run.end - run.start, self.sent.messages);
+                say(format_args!("too few subscribers: enough confirmed only {count} of {sent}"));
+                return false;
+            }
+        }
+        true
     }
 
     /// Ends the stream, and waits for every subscriber that lives. True if none lacks anything.
@@ -140,6 +223,10 @@ impl Publication {
         // After a stop, those that keep up still get to confirm before the summary is drawn up.
         self.publisher.wait_until_finished(4 * TICK);
         self.say_notices();
+        self.has_left_one_behind |= self.publisher.subscribers(Topic::FIRST).iter().any(|it| {
+            it.received < end && it.address.is_some_and(|address| self.cut_loose.contains(&address))
+        });
+        report::say_key_trouble(&self.publisher.counters());
         let summary = self.summary();
         let is_confirmed = match self.publisher.close() {
             Ok(()) => Ok(true),
@@ -169,8 +256,10 @@ impl Publication {
             std::thread::sleep(TICK);
             self.attend(is_behind);
         }
-        say(self.summary());
-        std::mem::forget(self.publisher);
+        report::say_key_trouble(&self.publisher.counters());
+        let summary = self.summary();
+        let _ = self.publisher.abort().inspect_err(|error| say(error));
+        say(summary);
     }
 
     /// Passes on the news, and names the subscribers that have long been `is_awaited`.
@@ -192,18 +281,18 @@ impl Publication {
 
     fn say_notices(&mut self) {
         while let Some(notice) = self.publisher.notice() {
-            self.has_left_one_behind |= matches!(
-                notice,
-                Notice::SubscriberDropped { .. } | Notice::SubscriberCutLoose { .. }
-            );
+            match notice {
+                Notice::SubscriberCutLoose { address, .. } => _ = self.cut_loose.insert(address),
+                Notice::SubscriberMissed { .. } => self.has_left_one_behind = true,
+                _ => {}
+            }
             say(notice);
         }
     }
 
     fn summary(&self) -> String {
-        let first = self.publisher.next_sequence(Topic::FIRST) - self.sent.messages;
         let is_unheard = self.sent.messages > 0
-            && self.publisher.confirmed(Topic::FIRST, Quorum::AtLeast(1)) <= first;
+            && self.publisher.confirmed(Topic::FIRST, Quorum::AtLeast(1)).is_empty();
         let repairs = counted(self.publisher.counters().repairs_sent, "repair");
         let audience = if is_unheard { "; no subscriber confirmed any" } else { "" };
         format!("published {}, with {repairs}{audience}", self.sent)

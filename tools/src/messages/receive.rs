@@ -8,7 +8,9 @@ use anyhow::Result;
 use std::collections::HashSet;
 use std::process::ExitCode;
 use std::time::Duration;
-use tickwire::{Disconnect, DisconnectReason, LinkEvent, Listener, Notice, Peer, Receipt, Source};
+use tickwire::{
+    Counters, Disconnect, DisconnectReason, LinkEvent, Listener, Notice, Peer, Receipt, Source,
+};
 
 #[derive(Debug, clap::Args)]
 pub struct Receive {
@@ -91,5 +93,9 @@ impl Inbox for Senders {
 
     fn notice(&self) -> Option<Notice> {
         self.listener.notice()
+    }
+
+    fn counters(&self) -> Counters {
+        self.listener.counters()
     }
 }

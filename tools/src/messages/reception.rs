@@ -6,7 +6,7 @@ use crate::stop::{self, TICK};
 use anyhow::{Result, bail};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
-use tickwire::Notice;
+use tickwire::{Counters, Notice};
 
 /// A busy stream still stops after this many bytes, to confirm them and to look for signals.
 const BYTES_PER_TURN: usize = 1 << 20;
@@ -22,7 +22,7 @@ pub struct ReceptionArgs {
     follow: bool,
     /// Fail if no source has appeared after this long, such as 30s [default: no limit]
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
-    pub timeout: Option<Duration>,
+    timeout: Option<Duration>,
 }
 
 /// Where messages come from.
@@ -34,6 +34,8 @@ pub trait Inbox {
     fn confirm(&mut self) {}
 
     fn notice(&self) -> Option<Notice>;
+
+    fn counters(&self) -> Counters;
 }
 
 /// The state of one run of `sub` or `recv`.
@@ -64,6 +66,7 @@ impl ReceptionArgs {
             Ok(()) => report::status(reception.lost == 0 && reception.sources_vanished == 0),
             Err(error) => report::failure(&error),
         };
+        report::say_key_trouble(&inbox.counters());
         reception.say_summary();
         Ok(status)
     }
@@ -78,7 +81,7 @@ impl ReceptionArgs {
                 match self.timeout {
                     _ if has_seen_any && !self.follow => break,
                     Some(timeout) if !has_seen_any && start.elapsed() >= timeout => bail!(
-                        "no source appeared within {}: check the name and the channel at both ends",
+                        "no source appeared within {}: check the name, the channel and any key at both ends",
                         humantime::format_duration(timeout)
                     ),
                     _ => {}

@@ -28,7 +28,7 @@ pub struct Send {
 
 /// The library checks a name only once it is connected, which is late to hear of a typing mistake.
 fn queue_name(name: &str) -> Result<String, tickwire::NameError> {
-    tickwire_protocol::check_name(name).map(|()| name.into())
+    tickwire::check_name(name).map(|()| name.into())
 }
 
 impl Send {
@@ -188,7 +188,8 @@ impl Delivery {
             let accepted = self.sent.messages;
             let unknown = tickwire::Progress { sent: accepted, accepted, ..Default::default() };
             InDoubt::of(name, progress.unwrap_or(unknown)).inspect(|doubt| self.note(doubt));
-            std::mem::forget((connection, queue));
+            // What is in doubt has just been said.
+            let _ = connection.abort();
         }
         self.say_summary();
     }

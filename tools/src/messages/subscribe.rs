@@ -1,37 +1,42 @@
 //! `tickwire sub`.
 
+use super::labels::LabelArgs;
 use super::reception::{Inbox, Reception, ReceptionArgs};
-use super::{say_backend, with_dial_timeout, with_option};
+use super::{say_backend, with_option};
 use crate::report::say;
 use crate::stop;
 use anyhow::Result;
 use std::process::ExitCode;
 use std::time::Duration;
-use tickwire::{DEFAULT_CHANNEL, Event, Notice, Subscriber};
+use tickwire::{Counters, DEFAULT_CHANNEL, Event, Notice, Subscriber};
 
 #[derive(Debug, clap::Args)]
 pub struct Subscribe {
     /// A topic, or a pattern in which + is one level and # is any number, such as 'prices/#'
     pattern: String,
-    /// The channel, such as 'rmm://239.1.1.1:5000?iface=eth0'
+    /// The channel, such as 'rmm://239.1.1.1:5000?iface=eth0'. Repeat it for several
     #[arg(long, value_name = "CHANNEL", default_value = DEFAULT_CHANNEL)]
-    via: String,
+    via: Vec<String>,
     /// Where to start in each source [default: live]
     #[arg(long, value_name = "live|oldest|mark|SEQ")]
     from: Option<String>,
+    #[command(flatten)]
+    labels: LabelArgs,
     #[command(flatten)]
     reception: ReceptionArgs,
 }
 
 impl Subscribe {
     pub fn run(self) -> Result<ExitCode> {
-        let mut channel = with_dial_timeout(&self.via, self.reception.timeout)?;
-        if let Some(from) = &self.from {
-            channel = with_option(&channel, "from", from);
-        }
+        let channel = |via: &String| match &self.from {
+            Some(from) => with_option(via, "from", from),
+            None => via.clone(),
+        };
         stop::catch_signals()?;
-        let subscriber = Subscriber::open(&channel, &self.pattern)?;
-        say(format_args!("subscribed to {} on {}", self.pattern, self.via));
+        let mut subscriber = Subscriber::open(&channel(&self.via[0]), &self.pattern)?;
+        subscriber.set_labels(self.labels.choice());
+        self.via[1..].iter().try_for_each(|via| subscriber.add_channel(&channel(via)))?;
+        say(format_args!("subscribed to {} on {}", self.pattern, self.via.join(" and ")));
         say_backend(subscriber.backend(), &subscriber.backend_reason());
         self.reception.run(subscriber)
     }
@@ -67,5 +72,9 @@ impl Inbox for Subscriber {
 
     fn notice(&self) -> Option<Notice> {
         Subscriber::notice(self)
+    }
+
+    fn counters(&self) -> Counters {
+        Subscriber::counters(self)
     }
 }

@@ -3,6 +3,7 @@
 mod acceptance;
 mod captures;
 mod connections;
+mod features;
 mod formats;
 mod queue;
 mod support;

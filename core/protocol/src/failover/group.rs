@@ -3,9 +3,12 @@
 use super::{Held, Output, Outputs};
 use crate::{Event, MAX_MESSAGE_LEN, Source, SourceInfo, Time};
 use std::collections::VecDeque;
+use std::time::Duration;
 
 /// Bytes kept of a publisher that is past a hole, while another may still fill the hole.
 const MAX_AHEAD: usize = MAX_MESSAGE_LEN / 2;
+/// How long a publisher that is up may take to fill a hole. It may be alive and yet send nothing.
+const HOLE_TIME: Duration = Duration::from_secs(1);
 const MAX_MEMBERS: usize = 16;
 
 #[derive(Debug)]
@@ -23,7 +26,7 @@ struct Member {
 impl Member {
     /// The first message that it can still supply.
     fn supplies_from(&self) -> Option<u64> {
-        self.ahead.front().map(|held| held.from).or(self.is_up.then_some(self.position))
+        self.ahead.front().map(|held| held.sequence).or(self.is_up.then_some(self.position))
     }
 }
 
@@ -36,6 +39,8 @@ pub(super) struct Group {
     /// The furthest that a member has come, and that one has ended at.
     furthest: u64,
     clean_end: Option<u64>,
+    /// The message that was last seen to be waited for, and until when it is.
+    awaited: Option<(u64, Time)>,
     pub last_left_at: Time,
 }
 
@@ -48,6 +53,7 @@ impl Group {
             members: Vec::new(),
             furthest: next,
             clean_end: None,
+            awaited: None,
             last_left_at: Time::ZERO,
         }
     }
@@ -58,6 +64,37 @@ impl Group {
 
     pub fn has_ended(&self) -> bool {
         !self.is_up() && self.clean_end.is_some_and(|end| end >= self.furthest)
+    }
+
+    /// Whether a publisher is past a message that none has supplied.
+    pub fn has_hole(&self) -> bool {
+        self.next < self.furthest
+    }
+
+    /// Gives up on a hole that has lasted too long. Says when to call again.
+    pub fn poll_timer(&mut self, now: Time, outputs: &mut Outputs) -> Time {
+        while self.has_hole() {
+            let known = self.awaited.filter(|&(sequence, _)| sequence == self.next);
+            let &mut (_, until) =
+                self.awaited.insert(known.unwrap_or((self.next, now + HOLE_TIME)));
+            if now < until {
+                return until;
+            }
+            self.give_up_before(self.first_held(), outputs);
+            self.settle(outputs);
+        }
+        Time::NEVER
+    }
+
+    fn first_held(&self) -> u64 {
+        let held = self.members.iter().filter_map(|member| member.ahead.front());
+        held.map(|held| held.sequence).min().unwrap_or(self.furthest)
+    }
+
+    fn give_up_before(&mut self, resume_at: u64, outputs: &mut Outputs) {
+        outputs.given.messages_lost += resume_at - self.next;
+        outputs.queue.push_back(Output::Lost(self.source.clone(), self.next..resume_at));
+        self.next = resume_at;
     }
 
     pub fn admit(&mut self, source: &Source, outputs: &mut Outputs) {
@@ -92,14 +129,14 @@ impl Group {
         };
         match event {
             Event::Message(message) => {
-                let from = std::mem::replace(&mut member.position, message.sequence + 1);
+                member.position = message.sequence + 1;
                 if message.sequence < self.next {
                     return;
                 }
                 if member.ahead.is_empty() {
                     member.ahead_since = self.next;
                 }
-                let held = outputs.hold(from, message);
+                let held = outputs.hold(message);
                 member.ahead_bytes += held.memory();
                 member.ahead.push_back(held);
             }
@@ -119,21 +156,22 @@ impl Group {
     fn settle(&mut self, outputs: &mut Outputs) {
         loop {
             let next = self.next;
-            let can_supply =
-                |member: &&mut Member| member.ahead.front().is_some_and(|held| held.from <= next);
+            let can_supply = |member: &&mut Member| {
+                member.ahead.front().is_some_and(|held| held.sequence <= next)
+            };
             if let Some(member) = self.members.iter_mut().find(can_supply)
                 && let Some(held) = member.ahead.pop_front()
             {
                 member.ahead_bytes -= held.memory();
-                if held.sequence < next {
-                    outputs.recycle(held);
-                } else {
-                    self.next = held.sequence + 1;
+                self.next = next.max(held.sequence + 1);
+                if held.sequence == next && outputs.labels.selects(held.label) {
+                    outputs.given.messages_received += 1;
                     outputs.queue.push_back(Output::Message(self.source.clone(), held));
+                } else {
+                    outputs.recycle(held);
                 }
             } else if let Some(resume_at) = self.end_of_hole() {
-                outputs.queue.push_back(Output::Lost(self.source.clone(), next..resume_at));
-                self.next = resume_at;
+                self.give_up_before(resume_at, outputs);
             } else {
                 break;
             }
@@ -148,7 +186,7 @@ impl Group {
     fn end_of_hole(&mut self) -> Option<u64> {
         if let Some(full) = self.members.iter_mut().find(|member| member.ahead_bytes > MAX_AHEAD) {
             if full.ahead_since == self.next {
-                return full.supplies_from();
+                return Some(self.first_held());
             }
             // Another publisher is filling the hole, and will come to these messages too.
             (full.ahead, full.ahead_bytes) = (VecDeque::new(), 0);

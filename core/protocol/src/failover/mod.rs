@@ -2,9 +2,9 @@
 
 mod group;
 
-use crate::{Event, Loss, Message, Source, Time};
+use crate::{Counters, Event, Labels, Loss, Message, Source, Time};
 use group::Group;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 use std::time::Duration;
@@ -19,8 +19,6 @@ const MAX_SPARE_BUFFERS: usize = 64;
 /// A copy of a message.
 #[derive(Debug)]
 struct Held {
-    /// Its publisher had nothing that the subscriber wants between this number and `sequence`.
-    from: u64,
     sequence: u64,
     label: Option<u64>,
     payload: Vec<u8>,
@@ -45,20 +43,23 @@ enum Output {
 struct Outputs {
     queue: VecDeque<Output>,
     spare: Vec<Vec<u8>>,
+    labels: Labels,
+    /// The messages and losses that groups have given out.
+    given: Counters,
 }
 
 impl Outputs {
-    fn hold(&mut self, from: u64, message: &Message<'_>) -> Held {
+    fn hold(&mut self, message: &Message<'_>) -> Held {
         let mut payload = self.spare.pop().unwrap_or_default();
         payload.clear();
         payload.extend_from_slice(message.payload);
-        Held { from, sequence: message.sequence, label: message.label, payload }
+        Held { sequence: message.sequence, label: message.label, payload }
     }
 
     fn pass(&mut self, event: &Event<'_>) {
         let source = event.source().clone();
         let output = match event {
-            Event::Message(message) => Output::Message(source, self.hold(0, message)),
+            Event::Message(message) => Output::Message(source, self.hold(message)),
             Event::Lost(loss) => Output::Lost(source, loss.sequences.clone()),
             Event::SourceUp(_) => Output::Up(source),
             Event::SourceEnded(_) => Output::Ended(source),
@@ -82,13 +83,30 @@ pub struct Arbiter {
     /// By failover group and topic.
     by_name: HashMap<(String, String), u64>,
     by_member: FxHashMap<Source, u64>,
+    /// Groups that may be waiting for a message.
+    with_holes: FxHashSet<u64>,
     opened: u64,
     departures: usize,
+    /// The messages and losses that groups have taken in.
+    taken: Counters,
     outputs: Outputs,
     lent: Option<Output>,
 }
 
 impl Arbiter {
+    /// Chooses among the labelled messages of failover groups. Their publishers are not filtered
+    /// one by one, since only a whole run of numbers shows that nothing is missing.
+    pub fn set_labels(&mut self, labels: Labels) {
+        self.outputs.labels = labels;
+    }
+
+    /// Turns totals of what went into the arbiter into totals of what came out.
+    pub fn correct(&self, counters: &mut Counters) {
+        *counters += self.outputs.given;
+        counters.messages_received -= self.taken.messages_received;
+        counters.messages_lost -= self.taken.messages_lost;
+    }
+
     /// Takes in any event; those of sources outside failover groups pass through in order. Drain
     /// [`Self::poll_event`] before the next. `now` is called only when a source comes or goes.
     pub fn handle_event(&mut self, event: &Event<'_>, now: impl FnOnce() -> Time) {
@@ -96,17 +114,39 @@ impl Arbiter {
         if source.failover_group.is_none() {
             return self.outputs.pass(event);
         }
-        if let Event::SourceUp(_) = event {
-            return self.admit(now(), source);
+        match event {
+            Event::SourceUp(_) => return self.admit(now(), source),
+            Event::Message(_) => self.taken.messages_received += 1,
+            Event::Lost(loss) => self.taken.messages_lost += loss.count(),
+            Event::SourceEnded(_) | Event::SourceVanished(_) => {}
         }
-        let id = self.by_member.get(source);
-        let Some(group) = id.and_then(|id| self.groups.get_mut(id)) else { return };
+        let Some(&id) = self.by_member.get(source) else { return };
+        let Some(group) = self.groups.get_mut(&id) else { return };
         group.handle_event(source, event, &mut self.outputs);
+        if group.has_hole() {
+            self.with_holes.insert(id);
+        }
         if let Event::SourceEnded(_) | Event::SourceVanished(_) = event {
             self.by_member.remove(source);
             group.last_left_at = now();
             self.note_departure();
         }
+    }
+
+    /// Call it once all events have been taken in. It reports as lost what has been waited for too
+    /// long, and says when to call again. `now` is called only while something is waited for.
+    #[inline]
+    pub fn poll_timers(&mut self, now: impl FnOnce() -> Time) -> Time {
+        if self.with_holes.is_empty() {
+            return Time::NEVER;
+        }
+        let (now, mut deadline) = (now(), Time::NEVER);
+        self.with_holes.retain(|id| {
+            let Some(group) = self.groups.get_mut(id) else { return false };
+            deadline = deadline.min(group.poll_timer(now, &mut self.outputs));
+            group.has_hole()
+        });
+        deadline
     }
 
     fn admit(&mut self, now: Time, source: &Source) {

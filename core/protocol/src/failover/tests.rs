@@ -123,3 +123,33 @@ fn a_publisher_that_returns_does_not_hide_what_it_delivered_before() {
     assert_eq!(feed(&mut arbiter, message(&a, 3, b"")), [""; 0]);
     assert_eq!(feed(&mut arbiter, Event::SourceVanished(b)), ["lost 0..3", "3"]);
 }
+
+#[test]
+fn filtered_messages_are_not_loss_when_a_younger_publisher_takes_over() {
+    let (mut arbiter, old, young) = (Arbiter::default(), publisher(1, 0), publisher(2, 2));
+    arbiter.set_labels(Labels::only([7]));
+    let labelled = |source, sequence, label| {
+        Event::Message(Message { payload: b"", sequence, label: Some(label), source })
+    };
+    feed(&mut arbiter, Event::SourceUp(old.clone()));
+    feed(&mut arbiter, Event::SourceUp(young.clone()));
+    assert_eq!(feed(&mut arbiter, labelled(&old, 0, 1)), [""; 0]);
+    assert_eq!(feed(&mut arbiter, labelled(&old, 1, 1)), [""; 0]);
+    assert_eq!(feed(&mut arbiter, labelled(&young, 2, 7)), ["2"]);
+    let mut counters = Counters { messages_received: 3, ..Counters::default() };
+    arbiter.correct(&mut counters);
+    assert_eq!((counters.messages_received, counters.messages_lost), (1, 0));
+}
+
+#[test]
+fn a_publisher_that_is_up_but_sends_nothing_is_waited_for_only_a_second() {
+    let (mut arbiter, [idle, busy]) = (Arbiter::default(), [1, 2].map(|id| publisher(id, 0)));
+    feed(&mut arbiter, Event::SourceUp(idle.clone()));
+    feed(&mut arbiter, Event::SourceUp(busy.clone()));
+    feed(&mut arbiter, lost(&busy, 0..5));
+    assert_eq!(feed(&mut arbiter, message(&busy, 5, b"")), [""; 0]);
+    let deadline = arbiter.poll_timers(|| Time::ZERO);
+    assert_eq!((deadline - Time::ZERO, arbiter.has_event()), (Duration::from_secs(1), false));
+    assert_eq!(arbiter.poll_timers(|| deadline), Time::NEVER);
+    assert_eq!(feed(&mut arbiter, message(&idle, 0, b"")), ["lost 0..5", "5"]);
+}

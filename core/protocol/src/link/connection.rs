@@ -42,6 +42,8 @@ pub(super) struct Connection {
     pub receiver: Receiver,
     pub is_announced: bool,
     pub is_queued: bool,
+    /// Whether closing is to tell the peer that it does not have the whole story.
+    pub is_given_up: bool,
     pub refusals: VecDeque<StreamId>,
     pub activity_stamp: Time,
     liveness: Liveness,
@@ -79,6 +81,7 @@ impl Connection {
             peer: Peer(Arc::new(peer)),
             is_announced: false,
             is_queued: false,
+            is_given_up: false,
             refusals: VecDeque::new(),
             activity_stamp: Time::ZERO,
         }
@@ -159,7 +162,7 @@ impl Connection {
             return;
         }
         self.receiver.close(now, outputs, wire);
-        let has_all = self.has_delivered();
+        let has_all = !self.is_given_up && self.has_delivered();
         for _ in 0..FAREWELLS {
             self.tell(if has_all { Body::Close } else { Body::Reset }, outputs);
         }

@@ -285,6 +285,11 @@ impl Links {
         }
     }
 
+    /// Makes [`Self::close`] tell peers that the connections were given up, whatever they have.
+    pub fn give_up(&mut self) {
+        self.connections.iter_mut().flatten().for_each(|connection| connection.is_given_up = true);
+    }
+
     /// Ends every connection now, and opens no more. Returns how each ended.
     pub fn close(
         &mut self,

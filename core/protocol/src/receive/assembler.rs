@@ -27,11 +27,14 @@ pub(super) struct Assembler {
     in_step: bool,
     /// The first message after the latest break.
     resumed_at: u64,
+    /// False for a publisher in a failover group, whose messages the arbiter filters.
+    filters: bool,
 }
 
 impl Assembler {
-    pub fn new(wanted: u64) -> Self {
-        Self { bytes: Vec::new(), read: 0, sequence: wanted, wanted, in_step: false, resumed_at: 0 }
+    pub fn new(wanted: u64, filters: bool) -> Self {
+        let (bytes, sequence) = (Vec::new(), wanted);
+        Self { bytes, read: 0, sequence, wanted, in_step: false, resumed_at: 0, filters }
     }
 
     pub fn wanted(&self) -> u64 {
@@ -96,7 +99,7 @@ impl Assembler {
                     break;
                 }
             };
-            if record.sequence == self.wanted && labels.selects(record.label) {
+            if record.sequence == self.wanted && (labels.selects(record.label) || !self.filters) {
                 return Some(record);
             }
             self.consume(record);

@@ -27,6 +27,7 @@ impl Receiver {
             Body::Frame(..) if self.may_query(now, key) => {
                 outputs.queue(from, packet.answer(Body::Query))
             }
+            Body::Heartbeat(heartbeat, _) if heartbeat.flags & Heartbeat::LEAVING != 0 => {}
             Body::Heartbeat(_, names) if !self.wants(names) => {
                 return self.decline(from, packet, outputs);
             }

@@ -27,6 +27,7 @@ pub(super) enum Told {
     Nothing,
     Up,
     Vanished,
+    /// It is over for good.
     Ended,
 }
 
@@ -53,6 +54,8 @@ pub(super) struct Incoming {
     pub abandoned: Gone,
     /// Where the stream stops, once the sender has said.
     pub end: Option<Gone>,
+    /// Whether it stops there because the sender left without ending it.
+    pub is_cut_short: bool,
     pub is_silent: bool,
     pub told: Told,
     pub joined_at: Time,
@@ -77,11 +80,11 @@ impl Incoming {
         let settings = &session.settings;
         let frame_size = welcome.frame_size.into();
         Self {
+            assembler: Assembler::new(welcome.sequence, source.failover_group.is_none()),
             source,
             address,
             frame_size,
             reliable: settings.reliable && welcome.flags & Welcome::UNRELIABLE == 0,
-            assembler: Assembler::new(welcome.sequence),
             held: HeldFrames::default(),
             gaps: GapList::default(),
             window: CongestionWindow::default(),
@@ -94,6 +97,7 @@ impl Incoming {
             seen: 0,
             abandoned: Gone::default(),
             end: None,
+            is_cut_short: false,
             is_silent: false,
             told: Told::Nothing,
             joined_at: now,
@@ -224,11 +228,13 @@ impl Incoming {
             self.learn_head(now, heartbeat.next_frame, session);
         }
         let position = Gone { frame: heartbeat.next_frame, sequence: heartbeat.next_sequence };
-        if heartbeat.flags & Heartbeat::ENDED != 0 && position.frame >= self.next {
-            self.end = Some(position);
+        let has_ended = heartbeat.flags & Heartbeat::ENDED != 0;
+        let is_leaving = heartbeat.flags & Heartbeat::LEAVING != 0;
+        if (has_ended || is_leaving) && position.frame >= self.next {
+            (self.end, self.is_cut_short) = (Some(position), !has_ended);
         }
         // With no frame missing it still tells of messages that were passed over.
-        if !self.reliable || position.frame == self.next {
+        if !self.reliable || is_leaving || position.frame == self.next {
             self.abandon(position);
         }
     }
@@ -293,6 +299,7 @@ impl Incoming {
             Some(end) if self.assembler.wanted() < end.sequence => {
                 Some(Next::Lost { start: self.assembler.wanted(), end: end.sequence })
             }
+            Some(_) if self.is_cut_short => Some(Next::Vanished),
             Some(_) => Some(Next::Ended),
             None => self.is_silent.then_some(Next::Vanished),
         }
@@ -323,6 +330,7 @@ impl Incoming {
             }
             Next::Up => self.told = Told::Up,
             Next::Ended => self.retire(Told::Ended),
+            Next::Vanished if self.is_cut_short => self.retire(Told::Ended),
             Next::Vanished => self.retire(Told::Vanished),
         }
     }

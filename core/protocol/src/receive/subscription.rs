@@ -1,11 +1,9 @@
 //! Dialling in to a publisher, where there is no multicast group to join.
 
 use crate::wire::{Body, Packet};
-use crate::{Outputs, Settings, Time};
+use crate::{LONGEST_RENEWAL, Outputs, Settings, Time};
 use std::net::SocketAddr;
 use std::time::Duration;
-
-const LONGEST_RENEWAL: Duration = Duration::from_millis(250);
 
 /// Keeps a receiver on a publisher's roster, and gets it on again after a restart.
 #[derive(Debug)]

@@ -42,10 +42,14 @@ impl CongestionWindow {
 
     fn end_round(&mut self, most: u64) {
         let total = self.arrived + self.missed;
-        let frames = if self.missed * TOLERATED_LOSS > total {
+        let tolerated = total / TOLERATED_LOSS;
+        // Random loss scatters about its mean, and a round that is merely unlucky is no full queue.
+        let frames = if self.missed > tolerated + total.isqrt() / 2 {
             self.has_met_congestion = true;
             // What got through is what the path holds; a little less lets its queue drain.
             self.frames * self.arrived / total * 7 / 8
+        } else if self.missed > tolerated {
+            self.frames - 1
         } else if self.has_met_congestion && self.missed * TOLERATED_LOSS * 2 > total {
             self.frames
         } else if self.has_met_congestion {

@@ -92,3 +92,13 @@ fn a_key_survives_the_ways_in_which_files_are_saved() {
     assert_eq!(text[2..].parse::<Key>(), Err(BadKey));
     assert!(!format!("{key:?}").contains("ab"));
 }
+
+/// The bytes were worked out from docs/protocol.md with another library, Python's `cryptography`.
+#[test]
+fn a_sealed_packet_is_as_specified() {
+    let (mut sealer, _) = endpoint(1, 5000, 1);
+    sealer.counter = (1 << EPOCH_BITS) + 5;
+    let expected = "54570120 01000000000000000000000000000000 0500800000000000 \
+        ed0bf8ad1a ecc8df7eed3efaa5437d56a51e435825";
+    assert_eq!(hex::encode(&sealed(&mut sealer, b"order", 5)[0]), expected.replace(' ', ""));
+}

@@ -40,6 +40,8 @@ pub(super) struct Member {
     /// Whether the pacing policy selects it.
     pub awaited: bool,
     pub cut_loose: bool,
+    /// The frame at which it was last told to resume.
+    pub resumes_at: u64,
     liveness: Liveness,
 }
 
@@ -133,6 +135,7 @@ impl Audience {
                     flags: 0,
                     awaited: settings.pace != Pace::None && settings.reliable,
                     cut_loose: false,
+                    resumes_at: 0,
                     liveness,
                 };
                 self.members.insert(place, member);

@@ -117,6 +117,11 @@ impl Outgoing {
         // fall behind again.
         let resume_at = if is_owed { oldest } else { self.sent };
         let is_gone = nacks[0].first < oldest;
+        if member.awaited && (member.resumes_at..oldest).contains(&member.received) {
+            member.resumes_at = resume_at;
+            let (topic, resumes_at) = (self.name.clone(), self.log.header(resume_at).sequence);
+            outputs.notify(Notice::SubscriberMissed { topic, address: from, resumes_at });
+        }
         if is_owed || !is_gone {
             self.request_repairs(from, status, nacks, paces, session, outputs);
         }

@@ -5,7 +5,15 @@ use crate::time::nanos;
 use std::time::Duration;
 
 /// Frames closer together than this are steady traffic, whose next frame reveals a loss by itself.
-const STEADY_GAP_NANOS: u64 = 500_000;
+const STEADY_GAP_NANOS: u64 = 1_500_000;
+/// On a path that loses frames, a heartbeat is worth its cost at shorter gaps.
+const LOSSY_STEADY_GAP_NANOS: u64 = 500_000;
+/// How long after a repair the path counts as losing frames.
+const LOSSY_TIME: Duration = Duration::from_secs(10);
+/// Traffic is steady only after this many short gaps in a row.
+const STEADY_STREAK: u32 = 3;
+/// A send that starts this long before a frame is due may still be in its way.
+const IMMINENT_NANOS: u64 = 30_000;
 /// The longest pause while anything is unconfirmed or awaited.
 const UNSETTLED_PERIOD: Duration = Duration::from_millis(20);
 /// Steady traffic still announces itself this often, which keeps the round trip measured.
@@ -21,6 +29,8 @@ pub(super) struct HeartbeatTimer {
     last_sent: Time,
     last_frame: Time,
     usual_gap_nanos: u64,
+    short_gaps: u32,
+    lossy_until: Time,
     /// Whether `due` is a turn booked with the session's heartbeat budget.
     booked: bool,
     /// Whether nothing was outstanding at the latest heartbeat, and nothing has been since.
@@ -34,7 +44,9 @@ impl HeartbeatTimer {
             backoff: round_trip * 2,
             last_sent: now,
             last_frame: Time::ZERO,
-            usual_gap_nanos: 2 * STEADY_GAP_NANOS,
+            usual_gap_nanos: 0,
+            short_gaps: 0,
+            lossy_until: Time::ZERO,
             booked: false,
             is_resting: false,
         }
@@ -46,18 +58,43 @@ impl HeartbeatTimer {
 
     /// New frames left. If `more_expected`, the usual gap is allowed to pass first.
     pub fn frames_sent(&mut self, now: Time, round_trip: Duration, more_expected: bool) {
-        let gap = nanos(now - self.last_frame).min(2 * STEADY_GAP_NANOS);
-        self.usual_gap_nanos = (3 * self.usual_gap_nanos + gap) / 4;
-        self.last_frame = now;
+        let is_steady = self.note_gap(now);
         self.is_resting = false;
         self.backoff = round_trip * 4;
         let mut wait = round_trip * 2;
-        if more_expected && self.usual_gap_nanos < STEADY_GAP_NANOS {
+        if more_expected && is_steady {
             wait = wait.max(Duration::from_nanos(2 * self.usual_gap_nanos));
         }
         if !self.booked {
             self.due = (now + wait).min((self.last_sent + ANNOUNCE_PERIOD).max(now));
         }
+    }
+
+    /// Says whether traffic is steady. The first frame after a pause never is.
+    fn note_gap(&mut self, now: Time) -> bool {
+        let gap = nanos(now - std::mem::replace(&mut self.last_frame, now));
+        if gap >= STEADY_GAP_NANOS {
+            self.short_gaps = 0;
+            return false;
+        }
+        let usual = if self.short_gaps == 0 { gap } else { self.usual_gap_nanos };
+        self.usual_gap_nanos = (3 * usual + gap) / 4;
+        self.short_gaps = (self.short_gaps + 1).min(STEADY_STREAK);
+        self.short_gaps == STEADY_STREAK
+            && (now >= self.lossy_until || self.usual_gap_nanos < LOSSY_STEADY_GAP_NANOS)
+    }
+
+    /// Whether steady traffic's next frame is about to be sent, or a little late.
+    pub fn expects_frame(&self, now: Time) -> bool {
+        let (usual, waited) = (self.usual_gap_nanos, nanos(now - self.last_frame));
+        self.short_gaps == STEADY_STREAK
+            && (usual.saturating_sub(IMMINENT_NANOS)..2 * usual).contains(&waited)
+    }
+
+    /// Repairs left, and the next heartbeat shows whether they arrived.
+    pub fn repairs_sent(&mut self, now: Time, round_trip: Duration) {
+        self.lossy_until = now + LOSSY_TIME;
+        self.restart(now + round_trip * 2, round_trip);
     }
 
     /// Something happened that receivers must hear of, or answer: start the back-off again.

@@ -40,6 +40,9 @@ pub(super) struct SendLog {
     entries: VecDeque<Entry>,
     oldest: u64,
     memory: usize,
+    /// Its part of the session's history, and the block size that suits that part.
+    pub counted: usize,
+    pub longest_block: usize,
 }
 
 impl SendLog {
@@ -58,6 +61,8 @@ impl SendLog {
             entries: VecDeque::new(),
             oldest: origin.frame,
             memory: 0,
+            counted: 0,
+            longest_block: usize::MAX,
         }
     }
 
@@ -197,7 +202,8 @@ impl SendLog {
     }
 
     fn start_block(&mut self) {
-        let len = (4 * self.block.len()).clamp(2 * self.frame_size, self.full_block_len());
+        let len = (4 * self.block.len()).min(self.longest_block.max(self.memory / 2));
+        let len = len.clamp(2 * self.frame_size, self.full_block_len());
         let block = self.spare_blocks.pop().unwrap_or_else(|| vec![0; len].into());
         self.full_blocks.push_back(std::mem::replace(&mut self.block, block));
         self.cursor = 0;

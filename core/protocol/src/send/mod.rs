@@ -3,6 +3,7 @@
 mod audience;
 mod feedback;
 mod heartbeat;
+mod history;
 mod log;
 mod repair;
 mod report;
@@ -12,13 +13,15 @@ mod stream;
 mod survey;
 
 pub use audience::MAX_SUBSCRIBERS;
-pub use report::{Quorum, SubscriberStatus, Unconfirmed};
+pub use report::{SubscriberStatus, Unconfirmed};
 
 use crate::schedule::Schedule;
 use crate::token_bucket::TokenBucket;
 use crate::wire::record::Prefix;
-use crate::wire::{self, Body, Packet};
-use crate::{Cast, MAX_MESSAGE_LEN, Outputs, Settings, Time, Wire};
+use crate::wire::{self, Body, Heartbeat, Packet};
+use crate::{Cast, FAREWELLS, MAX_MESSAGE_LEN, Outputs, Settings, Time, Wire};
+use audience::Standing;
+use history::History;
 use repair::RepairBudget;
 use roster::Roster;
 use round_trip::RoundTrip;
@@ -88,6 +91,7 @@ struct Session {
     /// Keys the tokens that prove receivers' addresses. The session's number is no secret.
     token_key: RandomState,
     round_trip: RoundTrip,
+    history: History,
     pacer: Option<TokenBucket>,
     /// The most new frames in one send; a slow rate is not spent in one burst.
     longest_run: u64,
@@ -104,6 +108,12 @@ impl Session {
             Cast::Group => self.token_key.hash_one((address.ip(), address.port())) as u32,
             Cast::Connection => 0,
         }
+    }
+
+    /// By when a subscriber that was listening at `time` is expected to have joined.
+    fn joined_by(&self, time: Time) -> Time {
+        let heard_at = self.roster.as_ref().map_or(time, |roster| time.max(roster.complete_at));
+        heard_at + self.settings.join_time
     }
 
     #[inline]
@@ -138,9 +148,9 @@ impl Sender {
 
     /// A sender that has no group. Subscribers dial in to it at `address`, and each is sent the
     /// same frames, which are built once.
-    pub fn listen(session: u64, address: SocketAddr, settings: Settings) -> Self {
+    pub fn listen(now: Time, session: u64, address: SocketAddr, settings: Settings) -> Self {
         let mut sender = Self::new(session, address, settings);
-        sender.session.roster = Some(Roster::default());
+        sender.session.roster = Some(Roster::new(now));
         sender
     }
 
@@ -164,6 +174,7 @@ impl Sender {
             roster: None,
             token_key: RandomState::new(),
             round_trip: RoundTrip::default(),
+            history: History::new(settings.history),
             pacer: settings.rate.map(|rate| TokenBucket::new(rate, bytes_per_milli)),
             longest_run: (bytes_per_milli / settings.frame_size as u64).clamp(1, frames_per_run),
             repairs: repairs(0, frames_per_run, 256),
@@ -187,6 +198,7 @@ impl Sender {
         }
         let stream = StreamId(self.streams.len() as u32);
         self.streams.push(Outgoing::new(now, &self.session, stream.0, name, origin));
+        self.session.history.streams += 1;
         self.schedule.wake(stream.index());
         Ok(stream)
     }
@@ -328,9 +340,23 @@ impl Sender {
         }
     }
 
-    /// Stops serving a stream, and frees its log.
-    pub fn remove(&mut self, stream: StreamId) {
+    /// Stops serving a stream, and frees its log. Subscribers that are still there are told, so
+    /// that they report what they lack at once, and the source as vanished unless it has ended.
+    pub fn remove(
+        &mut self,
+        now: Time,
+        stream: StreamId,
+        outputs: &mut Outputs,
+        wire: &mut dyn Wire,
+    ) {
         let outgoing = &mut self.streams[stream.index()];
+        if outgoing.audience.members().iter().any(|member| member.standing != Standing::Done) {
+            for _ in 0..FAREWELLS {
+                outgoing.queue_heartbeat(now, Heartbeat::LEAVING, &mut self.session, outputs);
+                outputs.poll_control(wire);
+            }
+        }
+        self.session.history.forget(&outgoing.log);
         outgoing.log.clear();
         outgoing.audience = Default::default();
         outgoing.sent = outgoing.log.frames().end;

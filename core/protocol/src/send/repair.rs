@@ -102,23 +102,26 @@ impl RepairQueue {
         if self.runs.is_empty() { Time::NEVER } else { self.turn.unwrap_or(Time::ZERO) }
     }
 
-    /// Sends what the budget and the wire allow, and says how many frames that was.
+    /// Sends what the budget and the wire allow, up to `most` frames, and says how many that was.
     pub fn poll_transmit(
         &mut self,
         now: Time,
         log: &mut SendLog,
         budget: &mut RepairBudget,
+        most: u64,
         wire: &mut dyn Wire,
     ) -> u64 {
         let mut total = 0;
-        while let Some((target, frames)) = self.runs.front_mut() {
+        while total < most
+            && let Some((target, frames)) = self.runs.front_mut()
+        {
             frames.start = frames.start.max(log.frames().start);
             if frames.is_empty() {
                 self.runs.pop_front();
                 continue;
             }
-            let (bytes, count) =
-                log.run(frames.start..frames.end.min(frames.start + budget.longest_run));
+            let longest = budget.longest_run.min(most - total);
+            let (bytes, count) = log.run(frames.start..frames.end.min(frames.start + longest));
             let book = || budget.bucket.book(now, budget.per_send + count);
             if *self.turn.get_or_insert_with(book) > now {
                 break;

@@ -2,19 +2,10 @@
 
 use super::audience::{Member, Standing};
 use super::{Sender, StreamId};
-use crate::{Progress, Time};
+use crate::{Holding, Progress, Quorum, Time};
 use std::fmt;
 use std::net::SocketAddr;
 use std::ops::Range;
-
-/// How many subscribers must have a message for it to count as confirmed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Quorum {
-    /// At least this many.
-    AtLeast(usize),
-    /// Every subscriber that is present, and there must be one.
-    All,
-}
 
 /// One subscriber, as its publisher sees it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -73,50 +64,14 @@ impl Sender {
         })
     }
 
-    /// One past the latest message that `quorum` has confirmed. Subscribers that joined late or
-    /// had a loss lack some before it: [`Self::confirmed_run`] says how far back it holds.
-    pub fn confirmed(&self, stream: StreamId, quorum: Quorum) -> u64 {
-        match quorum {
-            Quorum::AtLeast(_) => self.confirmed_run(stream, quorum).end,
-            // One that has only just joined is owed nothing older, but vouches for nothing either.
-            Quorum::All => {
-                let slowest = self.present(stream).map(|member| member.received_sequence).min();
-                let best = self.confirmed_run(stream, Quorum::AtLeast(1)).end;
-                slowest.unwrap_or(u64::MAX).clamp(self.streams[stream.index()].first_sequence, best)
-            }
-        }
-    }
-
     /// The latest unbroken run of messages that `quorum` has confirmed. It may be empty.
     pub fn confirmed_run(&self, stream: StreamId, quorum: Quorum) -> Range<u64> {
         let first = self.streams[stream.index()].first_sequence;
-        let run = |member: &Member| member.intact_from.max(first)..member.received_sequence;
-        // The run that ends at `end` and reaches furthest back among `count` subscribers.
-        let shared = |count: usize, end: u64| {
-            let reaching = self.members(stream).map(run).filter(|run| run.contains(&(end - 1)));
-            let starts = reaching.map(|run| run.start);
-            let is_shared = |&start: &u64| starts.clone().filter(|&s| s <= start).count() >= count;
-            starts.clone().nth(count - 1)?;
-            starts.clone().filter(is_shared).min().map(|start| start..end)
+        let holding = |member: &Member| Holding {
+            run: member.intact_from.max(first)..member.received_sequence,
+            is_present: member.standing == Standing::Present,
         };
-        let confirmed = match quorum {
-            Quorum::AtLeast(0) => Some(first..self.next_sequence(stream)),
-            Quorum::AtLeast(count) => {
-                let ends = self.members(stream).map(|member| member.received_sequence);
-                let below =
-                    |bound: u64| ends.clone().filter(|&end| first < end && end < bound).max();
-                std::iter::successors(below(u64::MAX), |&end| below(end))
-                    .find_map(|end| shared(count, end))
-            }
-            Quorum::All => match self.present(stream).next() {
-                Some(_) => self
-                    .present(stream)
-                    .map(run)
-                    .reduce(|all, run| all.start.max(run.start)..all.end.min(run.end)),
-                None => Some(self.confirmed_run(stream, Quorum::AtLeast(1))),
-            },
-        };
-        confirmed.filter(|run| !run.is_empty()).unwrap_or(first..first)
+        quorum.confirmed_run(first..self.next_sequence(stream), self.members(stream).map(holding))
     }
 
     fn present(&self, stream: StreamId) -> impl Iterator<Item = &Member> {

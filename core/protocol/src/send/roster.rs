@@ -2,7 +2,7 @@
 
 use super::{MAX_SUBSCRIBERS, Sender};
 use crate::wire::{Body, Packet};
-use crate::{Outputs, Time};
+use crate::{LONGEST_RENEWAL, Outputs, Time};
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -11,13 +11,23 @@ use std::time::Duration;
 const LEAST_LEASE: Duration = Duration::from_secs(5);
 
 /// Those on it hear every stream's heartbeats, and join the streams that they want.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Roster {
     /// Each subscriber's number, and when its lease ends.
     leases: BTreeMap<SocketAddr, (u64, Time)>,
+    /// Subscribers of an earlier publisher at this address may not call again until then.
+    pub complete_at: Time,
 }
 
 impl Roster {
+    pub fn new(now: Time) -> Self {
+        Self { leases: BTreeMap::new(), complete_at: now + LONGEST_RENEWAL }
+    }
+
+    pub fn has_proven(&self, address: SocketAddr) -> bool {
+        self.leases.contains_key(&address)
+    }
+
     pub fn len(&self) -> usize {
         self.leases.len()
     }
@@ -40,7 +50,7 @@ impl Sender {
     ) {
         let token = u64::from(self.session.token(from));
         let until = now + (self.session.settings.peer_timeout * 2).max(LEAST_LEASE);
-        let Some(Roster { leases }) = &mut self.session.roster else {
+        let Some(Roster { leases, .. }) = &mut self.session.roster else {
             return outputs.counters.strangers += 1;
         };
         let is_known = leases.get(&from).is_some_and(|&(id, _)| id == packet.session);

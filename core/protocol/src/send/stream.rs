@@ -6,13 +6,15 @@ use super::log::SendLog;
 use super::repair::RepairQueue;
 use super::{Origin, Refusal, Session};
 use crate::wire::{Body, Heartbeat, Names, Packet, flag};
-use crate::{Cast, INITIAL_WINDOW, MAX_MESSAGE_LEN, Notice, Outputs, Pace, Time, Wire};
+use crate::{Cast, INITIAL_WINDOW, MAX_MESSAGE_LEN, MAX_WINDOW, Notice, Outputs, Pace, Time, Wire};
 use std::time::Duration;
 
 /// Messages are refused while this many bytes wait to be sent for the first time.
 const MAX_UNSENT: usize = 256 << 10;
 /// Or while the log has grown this far beyond its history, for receivers that lag.
 const MAX_OWED: usize = 8 << 20;
+/// Frames that leave in a few microseconds, even without segmentation offload.
+const SIP: u64 = 2;
 /// How soon to try again when the wire has no room.
 const WIRE_RETRY: Duration = Duration::from_micros(50);
 
@@ -91,13 +93,15 @@ impl Outgoing {
     /// Whether a message of `len` bytes may start a frame. One that may is taken whole.
     pub fn check_room(&self, len: usize, session: &Session) -> Result<(), Refusal> {
         let unsent = (self.log.frames().end - self.sent) as usize * self.log.frame_size();
+        // Thousands of streams must not each queue what one may.
+        let may_queue = if session.history.is_over_by(MAX_OWED) { 1 } else { MAX_UNSENT };
         if len > MAX_MESSAGE_LEN {
             Err(Refusal::TooLarge(len))
         } else if self.refused {
             Err(Refusal::NotServed)
         } else if self.ended {
             Err(Refusal::Ended)
-        } else if unsent >= MAX_UNSENT || self.is_log_full(session) {
+        } else if unsent >= may_queue || self.is_log_full(session) {
             Err(Refusal::WouldBlock)
         } else {
             Ok(())
@@ -129,27 +133,22 @@ impl Outgoing {
         }
         let mut deadline = self.review_audience(now, session, outputs);
         let audience = self.audience.summary();
-        let repaired = self.repairs.poll_transmit(now, &mut self.log, &mut session.repairs, wire);
+        let budget = &mut session.repairs;
+        let repaired = self.repairs.poll_transmit(now, &mut self.log, budget, u64::MAX, wire);
         let limit = self.limit(now, audience, session);
         let fresh = self.send_new_frames(now, limit, true, session, outputs, wire);
-        let side = &mut session.side_repairs;
-        if fresh > 0 && audience.is_catching_up {
-            // History must go out faster than it is made, or a late joiner would never merge.
-            side.bucket.grant(2 * (side.per_send + fresh));
-        }
-        let repaired = repaired + self.side_repairs.poll_transmit(now, &mut self.log, side, wire);
+        let repaired = repaired + self.send_side_repairs(now, fresh, audience, session, wire);
         if repaired > 0 {
             self.repairs_sent += repaired;
             outputs.counters.repairs_sent += repaired;
             let round_trip = session.round_trip.get();
-            self.heartbeat.restart(now + round_trip * 2, round_trip);
+            self.heartbeat.repairs_sent(now, round_trip);
         }
+        let mut owed_from = audience.owed_from.unwrap_or(u64::MAX);
         if now < self.discovery.until {
-            deadline = deadline.min(self.discovery.until);
-        } else {
-            let owed_from = audience.owed_from.unwrap_or(u64::MAX);
-            self.log.release(owed_from.min(self.sent), session.settings.history);
+            (deadline, owed_from) = (deadline.min(self.discovery.until), 0);
         }
+        session.history.trim(&mut self.log, owed_from.min(self.sent));
         let is_held = (self.has_unsent() && self.sent >= limit) || self.is_log_full(session);
         if is_held && !self.refused {
             // The status that opened the window may have been lost.
@@ -166,6 +165,31 @@ impl Outgoing {
         let retry_at = if sendable_at <= now { now + WIRE_RETRY } else { sendable_at };
         let cut_at = self.watch_lag(now, is_held, session, outputs);
         (repaired + fresh, deadline.min(retry_at).min(cut_at).min(self.heartbeat.deadline()))
+    }
+
+    /// Serves those that set no pace, after `fresh` new frames. A new message would have to wait
+    /// for this, so while others follow the stream live it is done in sips, between their frames.
+    #[inline]
+    fn send_side_repairs(
+        &mut self,
+        now: Time,
+        fresh: u64,
+        audience: Summary,
+        session: &mut Session,
+        wire: &mut dyn Wire,
+    ) -> u64 {
+        let is_live = audience.limit.is_some() && now < self.quiet_from(session);
+        let most = match fresh {
+            _ if !is_live => u64::MAX,
+            0 if self.heartbeat.expects_frame(now) => 0,
+            _ => SIP + 2 * fresh,
+        };
+        let budget = &mut session.side_repairs;
+        if fresh > 0 && audience.is_catching_up {
+            // History must go out faster than it is made, or a late joiner would never merge.
+            budget.bucket.grant(2 * (budget.per_send + fresh));
+        }
+        self.side_repairs.poll_transmit(now, &mut self.log, budget, most, wire)
     }
 
     fn review_audience(&mut self, now: Time, session: &Session, outputs: &mut Outputs) -> Time {
@@ -252,12 +276,16 @@ impl Outgoing {
     #[inline]
     fn send_run(&self, run: &[u8], session: &Session, wire: &mut dyn Wire) -> usize {
         let frame_size = self.log.frame_size();
-        if session.roster.is_none() {
+        let Some(roster) = &session.roster else {
             return wire.send(session.destination, run, frame_size);
-        }
-        let present =
-            self.audience.members().iter().filter(|member| member.standing == Standing::Present);
-        let taken = present.map(|member| wire.send(member.address, run, frame_size)).max();
+        };
+        let listening = self.audience.members().iter().filter(|member| match member.standing {
+            Standing::Joining => roster.has_proven(member.address),
+            // One that is this far behind has stopped, or is fetching history: it has no room.
+            Standing::Present => self.sent < member.limit + MAX_WINDOW,
+            Standing::Done | Standing::Dropped => false,
+        });
+        let taken = listening.map(|member| wire.send(member.address, run, frame_size)).max();
         taken.unwrap_or(run.len().div_ceil(frame_size))
     }
 
@@ -279,31 +307,39 @@ impl Outgoing {
             || session.cast == Cast::Connection;
         let is_probing = std::mem::take(&mut self.is_probing);
         let ask = is_settled || is_waiting || is_probing || self.awaits_confirmation();
-        let ended = self.ended && !self.has_unsent();
+        self.queue_heartbeat(now, flag(Heartbeat::ASK, ask), session, outputs);
+        let rest_until = match session.cast {
+            Cast::Group => now.next_tick(session.settings.peer_timeout / 5),
+            Cast::Connection => Time::NEVER,
+        };
+        self.heartbeat.sent(now, (is_settled || self.refused).then_some(rest_until));
+    }
+
+    /// Tells the whole audience how far the stream has come.
+    pub fn queue_heartbeat(
+        &mut self,
+        now: Time,
+        flags: u8,
+        session: &mut Session,
+        outputs: &mut Outputs,
+    ) {
+        let audience = self.audience.summary();
         let heartbeat = Heartbeat {
             time: now.as_nanos(),
             next_frame: self.sent,
             next_sequence: self.log.header(self.sent).sequence,
             round_trip: session.round_trip.get().as_nanos() as u32,
             audience: (audience.present + audience.joining) as u32,
-            flags: flag(Heartbeat::ASK, ask) | flag(Heartbeat::ENDED, ended),
+            flags: flags | flag(Heartbeat::ENDED, self.ended && !self.has_unsent()),
         };
         let names = Names { name: &self.name, failover_group: &session.settings.failover_group };
-        let packet = Packet {
-            session: session.id,
-            stream: self.id,
-            body: Body::Heartbeat(heartbeat, names),
-        };
+        let body = Body::Heartbeat(heartbeat, names);
+        let packet = Packet { session: session.id, stream: self.id, body };
         match &mut session.roster {
             Some(roster) => roster.tell_all(now, packet, outputs),
             None => outputs.queue(session.destination, packet),
         }
         outputs.counters.heartbeats_sent += 1;
-        let rest_until = match session.cast {
-            Cast::Group => now.next_tick(session.settings.peer_timeout / 5),
-            Cast::Connection => Time::NEVER,
-        };
-        self.heartbeat.sent(now, (is_settled || self.refused).then_some(rest_until));
     }
 
     fn awaits_confirmation(&self) -> bool {
@@ -326,7 +362,7 @@ impl Outgoing {
 
     /// From when a subscriber that missed the last frames, and has not joined, is given up on.
     pub fn quiet_from(&self, session: &Session) -> Time {
-        self.last_frame_at.map_or(Time::ZERO, |time| time + session.settings.join_time)
+        self.last_frame_at.map_or(Time::ZERO, |time| session.joined_by(time))
     }
 
     /// Cuts a laggard loose once it has held the stream for `max_lag`. Says when to look again.
@@ -362,7 +398,7 @@ impl Discovery {
     fn new(now: Time, frame: u64, session: &Session) -> Self {
         let settings = &session.settings;
         let waits = session.cast == Cast::Group && settings.reliable && settings.pace != Pace::None;
-        let until = if waits { now + settings.join_time } else { Time::ZERO };
+        let until = if waits { session.joined_by(now) } else { Time::ZERO };
         Self { until, limit: frame + INITIAL_WINDOW }
     }
 }

@@ -53,7 +53,7 @@ layouts! {
         pub round_trip: u32,
         /// How many receivers the sender knows.
         pub audience: u32,
-        /// [`Heartbeat::ASK`] and [`Heartbeat::ENDED`].
+        /// The constants of [`Heartbeat`].
         pub flags: u8,
     }
 
@@ -143,6 +143,8 @@ impl Heartbeat {
     pub const ASK: u8 = 1;
     /// Nothing follows `next_frame`.
     pub const ENDED: u8 = 2;
+    /// The sender is going: it will send and repair nothing more.
+    pub const LEAVING: u8 = 4;
 }
 
 impl Welcome {

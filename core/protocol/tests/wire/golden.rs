@@ -73,6 +73,7 @@ fn a_connections_packets() {
     let offer = Offer { cookie: 1, frame_size: 1472 };
     check(Body::Dial(offer, "me"), 16, "0100000000000000 c005 6d65");
     check(Body::Challenge(1), 17, "0100000000000000");
+    check(Body::Subscribe(1), 9, "0100000000000000");
     check(Body::Accept(offer, ""), 18, "0100000000000000 c005");
     for (body, kind) in [(Body::Ping, 19), (Body::Pong, 20), (Body::Close, 21), (Body::Reset, 22)] {
         check(body, kind, "");

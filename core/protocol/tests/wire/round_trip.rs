@@ -45,6 +45,7 @@ proptest! {
             Body::Dial(offer, &name),
             Body::Accept(offer, &failover_group),
             Body::Challenge(word),
+            Body::Subscribe(word),
         ] {
             let packet = Packet { session, stream, body };
             let bytes = encode(packet);

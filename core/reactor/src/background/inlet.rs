@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering, fence};
 use std::sync::{Arc, mpsc};
 use std::task::{Context, Poll};
 use std::time::Duration;
-use tickwire_protocol::{Message, Source};
+use tickwire_protocol::{Labels, Message, Source};
 use tickwire_ring::{PipeReader, PipeWriter};
 
 const CAPACITY: usize = 1 << 20;
@@ -47,7 +47,17 @@ pub fn inlet<P, E>(background: &Background) -> (Feed<P, E>, Inlet<P, E>) {
     let background = background.clone();
     (
         feed,
-        Inlet { reader, notes, origin: None, event: None, lent: None, read: 0, shared, background },
+        Inlet {
+            reader,
+            notes,
+            labels: Labels::all(),
+            origin: None,
+            event: None,
+            lent: None,
+            read: 0,
+            shared,
+            background,
+        },
     )
 }
 
@@ -138,6 +148,7 @@ pub enum Arrival<'a, P, E> {
 pub struct Inlet<P, E> {
     reader: PipeReader,
     notes: mpsc::Receiver<Note<P, E>>,
+    labels: Labels,
     origin: Option<(P, Source)>,
     event: Option<E>,
     /// The length of the record that the application has borrowed.
@@ -167,6 +178,11 @@ impl<P, E> Inlet<P, E> {
         Some(Arrival::Message(peer, Message { payload, sequence, label, source }))
     }
 
+    /// Passes over labelled messages that were in the ring before the loop heard of the choice.
+    pub fn set_labels(&mut self, labels: Labels) {
+        self.labels = labels;
+    }
+
     /// Ready once [`Self::next`] would not have to wait.
     pub fn poll_ready(&mut self, context: &Context<'_>) -> Poll<()> {
         if self.is_ready() {
@@ -189,6 +205,16 @@ impl<P, E> Inlet<P, E> {
         while self.event.is_none() {
             match self.reader.peek() {
                 Some((NOTE, _)) => self.read_note(),
+                Some((LABELLED, record)) => {
+                    let label = take_number(&record[8..]).map(|(label, _)| label);
+                    let is_arbitrated = |(_, source): &(P, Source)| source.failover_group.is_some();
+                    if self.labels.selects(label) || self.origin.as_ref().is_some_and(is_arbitrated)
+                    {
+                        break;
+                    }
+                    let len = record.len();
+                    self.release(len);
+                }
                 Some(_) => break,
                 None => return self.note_empty(),
             }

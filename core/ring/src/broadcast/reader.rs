@@ -88,6 +88,13 @@ impl Reader {
         &self.ring
     }
 
+    /// Tells the writer that this reader does not vouch for the records before `sequence`.
+    pub fn disown_before(&self, sequence: u64) {
+        self.ring.cursor(self.cursor).intact_from().store(sequence, Relaxed);
+        // Whoever sees later progress must see this too. Pairs with the fence in `Cursor::run`.
+        fence(Release);
+    }
+
     /// The sequence number of the next record.
     #[inline]
     pub fn next_sequence(&self) -> u64 {

@@ -1,5 +1,6 @@
 //! The shared words of a broadcast ring, and its table of readers.
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use super::writer::Progress;
@@ -120,11 +121,23 @@ impl<'a> Cursor<'a> {
         self.word(16)
     }
 
+    /// The reader has missed no record from this one on.
+    pub(super) fn intact_from(self) -> &'a AtomicU64 {
+        self.word(24)
+    }
+
     /// The first record that the reader has not taken. It changes with each record, so it has a
     /// cache line to itself, which a writer that waits for room never touches.
     #[inline]
     pub(super) fn next_sequence(self) -> &'a AtomicU64 {
         self.word(64)
+    }
+
+    /// The records that the reader has taken since it started or last missed one.
+    pub(super) fn run(self) -> Range<u64> {
+        let end = self.next_sequence().load(Relaxed);
+        fence(Acquire);
+        self.intact_from().load(Relaxed)..end
     }
 
     /// The reader that has the cursor, even if it is still joining.
@@ -188,6 +201,7 @@ impl Ring {
         // holds back, or this sees the floor below which it will overwrite.
         fence(SeqCst);
         let start = self.point(if terms.from_oldest { FLOOR } else { HEAD });
+        cursor.intact_from().store(start.sequence, Relaxed);
         cursor.next_sequence().store(start.sequence, Relaxed);
         cursor.released().store(start.position, Release);
         cursor.owner().store(owner, Release);
@@ -212,11 +226,8 @@ impl Ring {
     /// How far each reader has come.
     pub fn progress(&self) -> impl Iterator<Item = Progress> {
         self.cursors().filter_map(|cursor| {
-            Some(Progress {
-                id: cursor.reader()?,
-                next_sequence: cursor.next_sequence().load(Relaxed),
-                paces: cursor.paces(),
-            })
+            let (id, Range { start, end }) = (cursor.reader()?, cursor.run());
+            Some(Progress { id, intact_from: start, next_sequence: end, paces: cursor.paces() })
         })
     }
 

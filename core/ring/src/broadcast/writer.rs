@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io;
+use std::ops::Range;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 
 use super::ring::{
@@ -49,6 +50,8 @@ pub struct Writer {
 pub struct Progress {
     /// The reader's id.
     pub id: u64,
+    /// It has missed no record from this one on.
+    pub intact_from: u64,
     /// The sequence number of the first record that it has not taken.
     pub next_sequence: u64,
     /// Whether the writer waits for it.
@@ -182,10 +185,10 @@ impl Writer {
         self.ring.progress()
     }
 
-    /// How far readers that have left had come, until newer ones take their cursors.
-    pub fn departed(&self) -> impl Iterator<Item = u64> {
+    /// The unbroken runs that readers who have left had taken, until newer ones take their cursors.
+    pub fn departed(&self) -> impl Iterator<Item = Range<u64>> {
         let free = self.ring.cursors().filter(|cursor| cursor.holder().is_none());
-        free.map(|cursor| cursor.next_sequence().load(Relaxed))
+        free.map(|cursor| cursor.run())
     }
 
     /// The readers that leave no room for a record of `len` bytes.

@@ -19,6 +19,13 @@ pub(super) fn inflict(world: &mut World, dice: &mut Dice, cast: &Cast, timeout: 
         if let Some(host) = stopped.pop() {
             world.restart(host);
         }
+        if dice.one_in(4) {
+            let now = world.now();
+            world.network.play_back(now);
+        }
+        if cast.changes_labels && dice.one_in(3) {
+            world.node_mut::<Subscriber>(dice.pick(&cast.subscribers)).labels = dice.labels();
+        }
         let host = dice.pick(&hosts);
         let is_harsh = world.ledger.allows_timeouts;
         // Mild outages stay clear of the timeout, even when they all come in a row.

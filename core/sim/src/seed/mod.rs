@@ -7,7 +7,7 @@ mod multicast;
 use crate::{Appetite, Host, Workload, World, micros, millis};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
-use tickwire_protocol::{Counters, MAX_MESSAGE_LEN, Settings};
+use tickwire_protocol::{Counters, Key, Labels, MAX_MESSAGE_LEN, Settings};
 
 /// What a stream may cost at one end: its bookkeeping, and a few copies of the bytes that it
 /// carries. Tests with far more traffic than any window holds check the limits themselves.
@@ -48,6 +48,7 @@ fn run(seed: u64, is_traced: bool) -> (World, u64) {
     let mut world = World::new(dice.0.u64(..));
     world.is_traced = is_traced;
     world.ledger.allows_timeouts = dice.one_in(3);
+    world.key = dice.one_in(5).then(|| Key::new([1; 32]));
     let settings =
         Settings { peer_timeout: millis(dice.pick(&[300, 1000, 5000])), ..Settings::default() };
     let cast = if dice.one_in(3) {
@@ -61,7 +62,10 @@ fn run(seed: u64, is_traced: bool) -> (World, u64) {
     let streams = world.ledger.records.len() as u64;
     let readings: usize = world.ledger.records.iter().map(|record| record.readings.len()).sum();
     let ends = streams + readings as u64 + world.hosts().count() as u64;
-    check_quiet(&mut world, ends, settings.peer_timeout);
+    // A dialler with the wrong key is never answered, and asks 80 times a second.
+    let calls = cast.diallers * (10 + settings.peer_timeout.as_millis() as u64 / 125)
+        + cast.diallers.min(1) * settings.peer_timeout.as_millis() as u64 / 12;
+    check_quiet(&mut world, ends + calls.div_ceil(10), settings.peer_timeout);
     let carried = |host| world.counters(host).bytes_sent + world.counters(host).bytes_received;
     let budget = ends * MEMORY_PER_END + COPIES * world.hosts().map(carried).sum::<u64>();
     (world, budget + (1 << 20))
@@ -85,7 +89,11 @@ struct Cast {
     /// These start while the others are at work.
     latecomers: Vec<Host>,
     subscribers: Vec<Host>,
+    publishers: Vec<Host>,
     endpoints: Vec<Host>,
+    /// How many subscribers dial in.
+    diallers: u64,
+    changes_labels: bool,
 }
 
 struct Dice(fastrand::Rng);
@@ -127,6 +135,10 @@ impl Dice {
         let gap = self.pick(&[micros(0), micros(30), micros(700), millis(5), millis(150)]);
         let gap = gap.min(millis(600) / messages.div_ceil(burst) as u32);
         Workload { messages, lengths, burst, gap, is_labelled: self.one_in(3) }
+    }
+
+    fn labels(&mut self) -> Labels {
+        self.pick(&[Labels::only([1, 2, 5]), Labels::any_bit(4), Labels::only([]), Labels::all()])
     }
 
     fn appetite(&mut self) -> Appetite {

@@ -1,8 +1,8 @@
-//! Publishers and subscribers on one group.
+//! Publishers and subscribers on one group, or one publisher that its subscribers dial.
 
 use super::{Cast, Dice};
 use crate::{Publisher, Subscriber, World, millis};
-use tickwire_protocol::{Labels, MAX_MESSAGE_LEN, Origin, Pace, Pattern, Settings, Start, Tag};
+use tickwire_protocol::{Key, MAX_MESSAGE_LEN, Origin, Pace, Pattern, Settings, Start, Tag};
 
 const TOPICS: [&str; 3] = ["prices/eur", "prices/usd", "trades/eur"];
 const PATTERNS: [&str; 6] = ["#", "#", "#", "prices/#", "+/eur", "prices/usd"];
@@ -35,7 +35,10 @@ pub(super) fn populate(world: &mut World, dice: &mut Dice, shared: &Settings) ->
         patterns.push(subscriber.pattern.clone());
         cast.subscribers.push(world.add_stopped(subscriber));
     }
-    let publishers = if audience > 64 || is_huge { 1 } else { dice.pick(&[1, 1, 2, 3]) };
+    let listens = audience <= 64 && dice.one_in(4);
+    let is_alone = audience > 64 || is_huge || listens;
+    let publishers = if is_alone { 1 } else { dice.pick(&[1, 1, 2, 3]) };
+    let is_redundant = publishers > 1 && dice.one_in(2);
     for _ in 0..publishers {
         let bytes = if is_huge { MAX_MESSAGE_LEN } else { 1_000_000 / audience / publishers };
         let topics = &TOPICS[..if audience > 64 { 1 } else { dice.0.usize(1..=3) }];
@@ -43,8 +46,28 @@ pub(super) fn populate(world: &mut World, dice: &mut Dice, shared: &Settings) ->
             let wanting = patterns.iter().filter(|pattern| pattern.matches(topic)).count();
             (topic.into(), if policy.waits { wanting } else { 0 })
         });
-        world.add_stopped(policy.publisher(dice, topics.collect(), bytes));
+        let mut publisher = policy.publisher(dice, topics.collect(), bytes);
+        publisher.listens = listens;
+        if is_redundant {
+            publisher.settings.failover_group = "feed".into();
+            if let Some(&first) = cast.publishers.first() {
+                publisher.workload = world.node::<Publisher>(first).workload.clone();
+            }
+        }
+        cast.publishers.push(world.add_stopped(publisher));
     }
+    if world.key.is_some() {
+        world.key = dice.one_in(2).then(|| Key::new([2; 32]));
+        let intruder = Subscriber::default().with(|intruder| intruder.is_locked_out = true);
+        cast.subscribers.push(world.add_stopped(intruder));
+    }
+    if listens {
+        for &host in &cast.subscribers {
+            world.node_mut::<Subscriber>(host).dials = Some(cast.publishers[0]);
+        }
+        cast.diallers = cast.subscribers.len() as u64;
+    }
+    cast.changes_labels = !policy.confirms;
     cast.latecomers = world.hosts().filter(|_| dice.one_in(4)).take(8).collect();
     cast
 }
@@ -90,14 +113,13 @@ impl Policy {
                 Pace::None => false,
             };
         let is_safe = is_waited_for && (self.waits || self.keeps_all);
-        let labels = dice.pick(&[Labels::only([1, 2, 5]), Labels::any_bit(4)]);
         Subscriber::default().with(|subscriber| {
             subscriber.may_lose = !(is_safe && settings.reliable && self.settings.reliable);
             subscriber.settings = settings;
             subscriber.pattern = Pattern::new(dice.pick(&PATTERNS)).expect("it is valid");
             subscriber.appetite = dice.appetite();
             if !self.confirms && dice.one_in(3) {
-                subscriber.labels = labels;
+                subscriber.labels = dice.labels();
             }
         })
     }
@@ -110,6 +132,7 @@ impl Policy {
             publisher.mark_at = dice.one_in(2).then(|| dice.0.u64(..publisher.workload.messages));
             publisher.quorum = self.confirms.then(|| dice.0.usize(1..=2));
             publisher.closes = dice.one_in(2);
+            publisher.aborts = dice.one_in(2);
         })
     }
 }

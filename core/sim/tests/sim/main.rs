@@ -1,6 +1,7 @@
 //! The engine's behaviour, shown in the simulator.
 
 mod connections;
+mod features;
 mod goodput;
 mod lifetime;
 mod policies;

@@ -99,7 +99,9 @@ fn max_lag_cuts_the_laggard_loose_and_nobody_else() {
     assert!(deliver(&mut world, subscribers[0], 30_000) < millis(250));
     world.settle(PATIENCE);
     let (topic, address) = ("prices".into(), subscribers[1].address());
-    assert_eq!(world.notices(publisher), [Notice::SubscriberCutLoose { topic, address }]);
+    let notices = world.notices(publisher);
+    assert_eq!(notices[0], Notice::SubscriberCutLoose { topic, address });
+    assert!(matches!(notices[1..], [Notice::SubscriberMissed { .. }]), "{notices:?}");
     assert_eq!(reading(&world, subscribers[1]).losses.len(), 1);
 }
 

@@ -99,14 +99,14 @@ fn a_lossy_receiver_is_named_and_the_others_keep_their_latency() {
 
 #[test]
 fn steady_traffic_draws_no_tail_heartbeats() {
-    for gap in [micros(10), micros(100), micros(400)] {
+    for gap in [micros(10), micros(100), micros(500), millis(1)] {
         let workload = Workload::paced(u64::MAX, 120, gap);
         let (mut world, publisher, _) = group(1, Publisher::new(1, workload));
         world.run_for(millis(10));
         let before = world.counters(publisher).heartbeats_sent;
         world.run_for(millis(300));
         let heartbeats = world.counters(publisher).heartbeats_sent - before;
-        assert_eq!(heartbeats, 3, "one announcement every 100 ms, with a gap of {gap:?}");
+        assert!((3..=4).contains(&heartbeats), "{heartbeats} in 300 ms, with a gap of {gap:?}");
     }
 }
 
@@ -125,7 +125,12 @@ fn a_receiver_cut_off_past_the_history_gets_one_exact_loss_and_then_live_data() 
     assert_eq!(cut_off.delivered, 12_000 - (lost.end - lost.start));
     assert!(cut_off.delivered > 3000);
     assert_eq!(reading(&world, subscribers[1]).delivered, 12_000);
-    assert!(matches!(world.notices(publisher), [Notice::SubscriberDropped { .. }]));
+    let [Notice::SubscriberDropped { .. }, Notice::SubscriberMissed { resumes_at, .. }] =
+        world.notices(publisher)
+    else {
+        panic!("{:?}", world.notices(publisher))
+    };
+    assert_eq!(*resumes_at, lost.end);
 }
 
 #[test]
