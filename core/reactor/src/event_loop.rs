@@ -1,6 +1,6 @@
 //! The event loop: gives endpoints their turns, and idles when none has work.
 
-use crate::backend::Backends;
+use crate::backend::{Backends, Traffic};
 use crate::readiness::Readiness;
 use crate::{Error, Idle, Idler, Result, Watch, now};
 use std::cell::{Cell, RefCell};
@@ -131,7 +131,10 @@ impl EventLoop {
 
     /// For endpoints: makes the loop wake when `fd` becomes readable.
     pub fn watch(&self, fd: BorrowedFd<'_>) -> Result<Watch> {
-        self.0.readiness.watch(fd, false).map_err(|cause| Error::io("watch a descriptor", cause))
+        self.0
+            .readiness
+            .watch(fd, Traffic::Control)
+            .map_err(|cause| Error::io("watch a descriptor", cause))
     }
 
     pub(crate) fn backends(&self) -> &Backends {

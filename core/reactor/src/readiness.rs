@@ -1,6 +1,7 @@
 //! Which descriptors are worth reading, and sleeping until one is.
 
 use crate::Idle;
+use crate::backend::Traffic;
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
 use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
@@ -16,7 +17,7 @@ const WAKE_UP: Token = Token(usize::MAX);
 /// Reading a socket outright saves a system call on each message, until there are this many.
 const MAX_DIRECT: usize = 2;
 /// How often a loop that reads its data sockets outright asks about the others.
-const CONTROL_PERIOD: Duration = Duration::from_micros(2);
+const CONTROL_PERIOD: Duration = Duration::from_micros(5);
 
 /// One loop's epoll instance.
 #[derive(Debug)]
@@ -27,6 +28,8 @@ pub(crate) struct Readiness {
     timer: OwnedFd,
     timer_due: Cell<Time>,
     flags: RefCell<Vec<Weak<Cell<bool>>>>,
+    /// The flags of the sockets that are read on each look, rather than asked about.
+    periodic: RefCell<Vec<Rc<Cell<bool>>>>,
     direct: Cell<usize>,
     urgent_in_epoll: Cell<usize>,
     next_look: Cell<Time>,
@@ -71,6 +74,7 @@ impl Readiness {
             timer,
             timer_due: Cell::new(Time::ZERO),
             flags: RefCell::default(),
+            periodic: RefCell::default(),
             direct: Cell::new(0),
             urgent_in_epoll: Cell::new(0),
             next_look: Cell::new(Time::ZERO),
@@ -96,12 +100,16 @@ impl Readiness {
         self.idle != Idle::Block && self.direct.get() < MAX_DIRECT
     }
 
-    /// Watches `fd`. An urgent one carries messages, and is looked at on every turn.
-    pub fn watch(self: &Rc<Self>, fd: BorrowedFd<'_>, is_urgent: bool) -> io::Result<Watch> {
+    /// Watches `fd`. One that carries messages is urgent: it is looked at on every turn.
+    pub fn watch(self: &Rc<Self>, fd: BorrowedFd<'_>, traffic: Traffic) -> io::Result<Watch> {
+        let (is_urgent, spins) = (traffic == Traffic::Messages, self.idle == Idle::Spin);
         let is_direct = is_urgent && self.can_read_directly();
         let (fd, flag) = (fd.as_raw_fd(), Rc::new(Cell::new(true)));
-        // A socket in an epoll set costs its sender a callback, which a spinning loop can spare.
-        if !(is_direct && self.idle == Idle::Spin) {
+        // A socket in an epoll set costs a callback for each datagram that it sends or receives,
+        // which a spinning loop can spare.
+        if spins && traffic == Traffic::Feedback && self.periodic.borrow().len() < MAX_DIRECT {
+            self.periodic.borrow_mut().push(flag.clone());
+        } else if !(spins && is_direct) {
             let mut flags = self.flags.borrow_mut();
             let token =
                 flags.iter().position(|flag| flag.strong_count() == 0).unwrap_or(flags.len());
@@ -120,21 +128,20 @@ impl Readiness {
 
     /// Makes the loop wake when `fd` becomes readable, unless it never sleeps.
     pub fn wake_on(self: &Rc<Self>, fd: BorrowedFd<'_>) -> io::Result<Option<Watch>> {
-        (self.idle != Idle::Spin).then(|| self.watch(fd, false)).transpose()
+        (self.idle != Idle::Spin).then(|| self.watch(fd, Traffic::Control)).transpose()
     }
 
     /// Begins a turn: brings the flags up to date, without waiting.
     #[inline]
     pub fn refresh(&self, now: Time) {
         self.turn.update(|turn| turn + 1);
-        if self.flags.borrow().is_empty() {
-            return;
-        }
-        let is_due = self.idle == Idle::Block
-            || self.urgent_in_epoll.get() > 0
-            || now >= self.next_look.get();
-        if is_due && !self.just_slept.take() {
+        let is_due = now >= self.next_look.get();
+        if is_due {
             self.next_look.set(now + CONTROL_PERIOD);
+            self.periodic.borrow().iter().for_each(|flag| flag.set(true));
+        }
+        let is_wanted = is_due || self.idle == Idle::Block || self.urgent_in_epoll.get() > 0;
+        if is_wanted && !self.just_slept.take() && !self.flags.borrow().is_empty() {
             self.collect(Some(Duration::ZERO));
         }
     }
@@ -202,7 +209,8 @@ impl Drop for Watch {
         if let Some(count) = self.count() {
             count.update(|count| count - 1);
         }
-        // It fails only for a direct descriptor, which was never registered.
+        self.readiness.periodic.borrow_mut().retain(|flag| !Rc::ptr_eq(flag, &self.flag));
+        // It fails only for a descriptor that was never registered.
         let _ = self.readiness.poll.borrow().0.registry().deregister(&mut SourceFd(&self.fd));
     }
 }

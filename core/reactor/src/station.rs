@@ -121,7 +121,11 @@ impl Station {
             socket_buffer: choice.capacity(in_socket),
             ..channel.settings.clone()
         };
-        let traffic = if is_group { Traffic::Control } else { Traffic::Messages };
+        let traffic = match role {
+            Role::Serve if is_group => Traffic::Feedback,
+            Role::Visit if is_group => Traffic::Control,
+            _ => Traffic::Messages,
+        };
         let port = open(socket, traffic).map_err(failed("open"))?;
         let own = port.socket().local_addr().ok().and_then(|own| own.as_socket());
         let reporter =

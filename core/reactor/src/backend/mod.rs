@@ -49,5 +49,7 @@ pub(crate) struct SendReport {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Traffic {
     Messages,
+    /// A publisher's port, which sends messages and receives only statuses.
+    Feedback,
     Control,
 }

@@ -36,7 +36,7 @@ impl SocketPort {
         readiness: &Rc<Readiness>,
         buffers: SharedBuffers,
     ) -> io::Result<Self> {
-        let watch = readiness.watch(socket.as_fd(), traffic == Traffic::Messages)?;
+        let watch = readiness.watch(socket.as_fd(), traffic)?;
         Ok(Self { watch, socket, buffers, transmitter: Transmitter::default(), is_busy: false })
     }
 }

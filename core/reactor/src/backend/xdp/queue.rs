@@ -12,7 +12,9 @@ use std::{io, mem, slice, thread};
 
 /// The room for one packet.
 pub(super) const CHUNK: usize = 2048;
-/// The kernel keeps the start of each chunk as headroom, and some drivers round the rest down.
+/// The kernel keeps the start of each chunk for itself.
+const HEADROOM: u64 = 256;
+/// Some drivers round the rest down.
 pub(super) const LONGEST_PACKET: usize = 1536;
 const SEND_CHUNKS: u32 = 256;
 /// How many packets are read before the rest of the loop gets its turn.
@@ -108,6 +110,7 @@ impl Queue {
     /// Passes a batch of packets to `sink`, and says how many there were.
     #[inline]
     pub fn receive(&mut self, mut sink: impl FnMut(&[u8])) -> usize {
+        self.prefetch_next_packet();
         let mut count = 0;
         while count < BATCH
             && let Some(xdp_desc { addr, len, .. }) = self.received.pop()
@@ -122,6 +125,17 @@ impl Queue {
             let _ = self.socket.recv_with_flags(&mut [], libc::MSG_DONTWAIT);
         }
         count
+    }
+
+    /// A packet is written on another core, and reading it would take three cache misses in a row:
+    /// the ring's position, its entry, and the bytes. But chunks are used in the order in which
+    /// they were filled in, so the last two are fetched on every turn, while the packet is
+    /// still on its way.
+    #[inline]
+    fn prefetch_next_packet(&self) {
+        let packet = self.at(self.fill.oldest_entry() + HEADROOM);
+        (0..4).for_each(|line| prefetch(packet.wrapping_add(64 * line)));
+        prefetch(self.received.next_entry().cast());
     }
 
     /// Has `write` put a packet in a chunk and say its length. False if no chunk is free.
@@ -167,6 +181,14 @@ impl Queue {
     fn at(&self, addr: u64) -> *mut u8 {
         self.memory.as_mut_ptr().wrapping_add(addr as usize)
     }
+}
+
+#[inline]
+fn prefetch(address: *const u8) {
+    // SAFETY: a prefetch is only a hint, which never faults, and every x86-64 has it.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast())
+    };
 }
 
 impl AsFd for Queue {

@@ -57,6 +57,13 @@ impl<T: Copy> Ring<T> {
         Some(entry)
     }
 
+    /// The entry that was pushed a whole ring ago.
+    #[inline]
+    pub fn oldest_entry(&self) -> T {
+        // SAFETY: the entry is within the mapping, and only we write to a ring that we push to.
+        unsafe { self.next_entry().read() }
+    }
+
     /// How many of the entries that we pushed the kernel has yet to take.
     #[inline]
     pub fn untaken(&self) -> u32 {
@@ -76,7 +83,7 @@ impl<T: Copy> Ring<T> {
     }
 
     #[inline]
-    fn next_entry(&self) -> *mut T {
+    pub fn next_entry(&self) -> *mut T {
         let entries = self.memory.as_mut_ptr().wrapping_add(self.entries).cast::<T>();
         entries.wrapping_add((self.position & self.mask) as usize)
     }
