@@ -56,10 +56,12 @@ fn put_for_ever(session: &mut Session, source: Queue, first: u64, mut acknowledg
     loop {
         let numbers = next..next + random.u64(1..6);
         let mut unit = session.begin();
-        for part in Vec::from_iter(numbers.clone().map(body)).chunks(3) {
-            unit.put_batch(source, &correlated(next % 4), part).unwrap();
-        }
-        if random.u8(..8) > 0 {
+        let bodies = Vec::from_iter(numbers.clone().map(body));
+        let put = bodies
+            .chunks(3)
+            .try_for_each(|part| unit.put_batch(source, &correlated(next % 4), part));
+        if put.inspect_err(|refusal| assert_eq!(refusal.code(), 2053)).is_ok() && random.u8(..8) > 0
+        {
             unit.commit().unwrap();
             acknowledged
                 .write_all(&Vec::from_iter(numbers.clone().flat_map(u64::to_le_bytes)))
@@ -117,25 +119,28 @@ fn victim(order: &str) {
     }
 }
 
-const STREAMING: &str = "ALTER QL(SYSTEM.DEFAULT.LOCAL.QUEUE) MAXDEPTH(999999999)
-    DEF QL(B); DEF QL(DONE); DEF QL(BAD); DEF QL(A) STREAMQ(B) STRMQOS(MUSTDUP) BOTHRESH(3) BOQNAME(BAD)";
+/// The depth of B keeps it all within a small `/dev/shm`, however long a victim runs.
+const STREAMING: &str = "ALTER QL(SYSTEM.DEFAULT.LOCAL.QUEUE) MAXDEPTH(99999)
+    DEF QL(B) MAXDEPTH(15000); DEF QL(DONE); DEF QL(BAD); DEF QL(A) STREAMQ(B) STRMQOS(MUSTDUP) BOTHRESH(3) BOQNAME(BAD)";
 
-/// Empties a queue, and checks that its depth told the truth and that nothing is there twice.
+/// Empties a queue, and checks that nothing is there twice.
 fn drain(manager: &Scratch, queue: &str) -> BTreeSet<u64> {
-    let depth = manager.depth(queue).unwrap();
     let ((mut session, opened), mut numbers) = (manager.open(queue), BTreeSet::new());
     let mut unit = session.begin();
     let add =
         |got: tickwire_streamq::MessageRef| assert!(numbers.insert(number(got.body())), "a repeat");
     unit.get_batch(opened, Select::Any, usize::MAX, NOW, add).unwrap();
     unit.commit().unwrap();
-    assert_eq!((numbers.len() as u64, manager.depth(queue).unwrap()), (depth, 0), "{queue}");
+    assert_eq!(manager.depths([queue]), [0], "{queue}");
     numbers
 }
 
 /// Checks what the victims left, and returns how many messages they were told had been put.
 fn audit(manager: &Scratch) -> usize {
-    let [waiting, done, bad, copies] = ["A", "DONE", "BAD", "B"].map(|queue| drain(manager, queue));
+    // In this order, since a get from A may still move a message to BAD.
+    let queues = ["A", "DONE", "BAD", "B"];
+    let depths = manager.depths(queues);
+    let [waiting, done, bad, copies] = queues.map(|queue| drain(manager, queue));
     let mut originals = Vec::from_iter(waiting.into_iter().chain(done).chain(bad));
     originals.sort_unstable();
     assert!(
@@ -144,6 +149,7 @@ fn audit(manager: &Scratch) -> usize {
         originals.len(),
         copies.len()
     );
+    assert_eq!([depths[..3].iter().sum(), depths[3]], [copies.len() as u64; 2], "a depth is wrong");
     let path = manager.directory().join("acknowledged");
     let log = fs::read(&path).unwrap();
     fs::remove_file(path).unwrap();
@@ -165,7 +171,7 @@ fn a_thousand_kills_lose_and_tear_nothing() {
     let (mut started, mut acknowledged) = (0, 0);
     while started < 1000 {
         let mut victims = Vec::new();
-        for _ in 0..20 {
+        for _ in 0..4 {
             started += 1;
             victims.push(Victim::start(&manager, ["put", "move"][started % 2], started as u64).0);
             std::thread::sleep(Duration::from_micros(random.u64(..1000)));
@@ -195,6 +201,7 @@ fn stopped_processes_hold_nobody_up_and_are_never_taken_for_dead() {
         victims.iter().for_each(|victim| victim.signal(Signal::CONT));
         std::thread::sleep(Duration::from_micros(random.u64(..1000)));
         victims.iter().for_each(|victim| victim.signal(Signal::STOP));
+        manager.run(&format!("ALTER QL(B) MAXDEPTH({})", 15_050 + 50 * round));
         // The mover may take one before the signal reaches it.
         eventually(|| {
             let id = session

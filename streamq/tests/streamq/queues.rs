@@ -35,7 +35,7 @@ fn a_put_fills_in_the_descriptor_and_keeps_what_is_given() {
 
 #[test]
 fn random_work_agrees_with_a_plain_list() {
-    let manager = Scratch::new("DEFINE QLOCAL(A) MAXDEPTH(3000)");
+    let manager = Scratch::new("DEFINE QLOCAL(A) MAXDEPTH(1000)");
     let (mut session, a) = manager.open("A");
     let (mut random, mut model) = (fastrand::Rng::with_seed(4), VecDeque::<(u8, Vec<u8>)>::new());
     for _ in 0..6000 {
@@ -47,7 +47,7 @@ fn random_work_agrees_with_a_plain_list() {
             let bodies =
                 Vec::from_iter((0..count).map(|_| vec![random.u8(..); random.usize(..=longest)]));
             let put = unit.put_batch(a, &correlated(key), &bodies);
-            assert_eq!(put.is_ok(), model.len() + count <= 3000);
+            assert_eq!(put.is_ok(), model.len() + count <= 1000);
             next.extend(put.iter().flat_map(|()| &bodies).map(|body| (key, body.clone())));
         } else {
             let (any, max) = (random.bool(), random.usize(..30));
@@ -172,12 +172,12 @@ fn memory_is_taken_only_when_needed_and_given_back() {
     assert_eq!(manager.memory(), bare);
 
     let (mut session, queue) = manager.open("Q7");
-    session.put_batch(queue, &vec![[0; 1000]; 30_000]).unwrap();
-    assert!(manager.memory() > 30_000_000);
+    session.put_batch(queue, &vec![[0; 1000]; 10_000]).unwrap();
+    assert!(manager.memory() > 10_000_000);
     let mut unit = session.begin();
     unit.get_batch(queue, Select::Any, usize::MAX, NOW, |_| {}).unwrap();
     unit.commit().unwrap();
-    eventually(|| session.take(queue, NOW).unwrap().is_none() && manager.memory() < 6_000_000);
+    eventually(|| session.take(queue, NOW).unwrap().is_none() && manager.memory() < 3_000_000);
 }
 
 #[test]

@@ -226,7 +226,7 @@ fn the_benchmark_runs_between_processes_and_loses_nothing() {
     let bench = site
         .start("bench queue --duration 350ms --json", |command| _ = command.stdin(Stdio::null()));
     let report = String::from_utf8(bench.wait().expect(0, "").output).unwrap();
-    assert!(report.contains("\"lost\":0,") && report.contains("\"depth\":500000"), "{report}");
+    assert!(report.contains("\"lost\":0,") && report.contains("\"depth\":5000,"), "{report}");
 }
 
 #[test]

@@ -114,3 +114,18 @@ fn a_unit_is_all_or_nothing_wherever_it_and_its_rescuer_are_killed() {
         }
     }
 }
+
+#[test]
+fn a_putter_stopped_for_a_lap_does_not_revive_a_segment_that_others_may_remember() {
+    let ring = ring::<Mortal>();
+    let mut user = port(&ring, 0);
+    put(&mut user, &[1, 2]);
+    let (first, tail, base) = ring.tail();
+    put(&mut user, &[3, 4]);
+    let second = ring.current();
+    drain(&mut user);
+    put(&mut user, &[5, 6]);
+
+    ring.advance(first, tail, base, 1).unwrap();
+    assert!(ring.tail_of(second).is_none_or(|tail| tail.closed), "a put there would be lost");
+}
