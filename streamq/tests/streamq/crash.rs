@@ -6,7 +6,7 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::process::{Child, Command, Stdio};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 
 use super::*;
 
@@ -24,6 +24,12 @@ impl Victim {
         let mut lines = BufReader::new(child.stdout.as_mut().unwrap()).lines().map(Result::unwrap);
         let said = lines.find_map(|line| Some(line.split_once("ready:")?.1.to_owned()));
         (Self(child), said.expect("the victim failed"))
+    }
+
+    /// Returns once all of its threads have stopped.
+    fn stop(&self) {
+        self.signal(Signal::STOP);
+        waitpid(Some(Pid::from_child(&self.0)), WaitOptions::UNTRACED).unwrap();
     }
 
     fn signal(&self, signal: Signal) {
@@ -200,19 +206,12 @@ fn stopped_processes_hold_nobody_up_and_are_never_taken_for_dead() {
     for round in 0..40 {
         victims.iter().for_each(|victim| victim.signal(Signal::CONT));
         std::thread::sleep(Duration::from_micros(random.u64(..1000)));
-        victims.iter().for_each(|victim| victim.signal(Signal::STOP));
+        victims.iter().for_each(Victim::stop);
         manager.run(&format!("ALTER QL(B) MAXDEPTH({})", 15_050 + 50 * round));
-        // The mover may take one before the signal reaches it.
-        eventually(|| {
-            let id = session
-                .put_with(a, &correlated("mine"), &body(round << 16 | random.u64(..1 << 16)))
-                .unwrap();
-            let mut unit = session.begin();
-            let Some(got) = unit.get_selected(a, Select::MessageId(id), NOW).unwrap() else {
-                return false;
-            };
-            unit.put(done, &got.body).and_then(|_| unit.commit()).is_ok()
-        });
+        let id = session.put_with(a, &correlated("mine"), &body(round)).unwrap();
+        let mut unit = session.begin();
+        let got = unit.get_selected(a, Select::MessageId(id), NOW).unwrap().unwrap();
+        unit.put(done, &got.body).and_then(|_| unit.commit()).unwrap();
     }
     drop(victims);
     audit(&manager);
@@ -224,7 +223,7 @@ fn what_a_killed_process_held_comes_back_and_its_temporary_queue_goes() {
     let (mut session, a) = manager.open("A");
     session.put(a, b"job").unwrap();
     let (victim, temporary) = Victim::start(&manager, "hold", 0);
-    victim.signal(Signal::STOP);
+    victim.stop();
     assert_eq!((manager.depths(["A", &temporary]), session.take(a, NOW).unwrap()), ([2, 0], None));
 
     drop(victim);
