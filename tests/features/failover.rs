@@ -10,9 +10,9 @@ on_each!(transport:
 on_each!(network: each_feed_fills_the_gaps_of_the_other);
 
 /// Two publishers of one group, each on a channel of its own, and a subscriber to both.
-fn a_and_b(rig: &Rig, options: &str) -> ([Publisher; 2], Subscriber) {
-    let mut subscriber = rig.subscriber("");
-    rig.net[1].run(|| subscriber.add_channel(&rig.channel(1, "")).unwrap());
+fn a_and_b(rig: &Rig, options: &str, receiving: &str) -> ([Publisher; 2], Subscriber) {
+    let mut subscriber = rig.subscriber(receiving);
+    subscriber.add_channel(&rig.channel(1, receiving)).unwrap();
     let publishers = [0, 1].map(|feed| {
         let publisher = rig.publisher_on(feed, &format!("failover-group=feed&{options}"));
         publisher.wait_for_subscribers(1, PATIENCE).unwrap();
@@ -23,7 +23,7 @@ fn a_and_b(rig: &Rig, options: &str) -> ([Publisher; 2], Subscriber) {
 
 fn either_publisher_may_go_without_a_gap_or_a_duplicate(rig: &Rig) {
     for is_leader_the_victim in [true, false] {
-        let ([mut leader, mut follower], mut subscriber) = a_and_b(rig, "");
+        let ([mut leader, mut follower], mut subscriber) = a_and_b(rig, "", "");
         stream(&mut leader, &mut subscriber, 0..200);
         send(&mut follower, 0..100);
         let (victim, mut survivor, next) =
@@ -41,7 +41,8 @@ fn either_publisher_may_go_without_a_gap_or_a_duplicate(rig: &Rig) {
 }
 
 fn each_feed_fills_the_gaps_of_the_other(rig: &Rig) {
-    let (mut publishers, mut subscriber) = a_and_b(rig, "reliable=off");
+    // The host drops datagrams at a point that XDP would bypass.
+    let (mut publishers, mut subscriber) = a_and_b(rig, "reliable=off", "io=sockets");
     for (round, cut) in [0, 1, 0].into_iter().enumerate() {
         let run = round as u64 * 20..round as u64 * 20 + 10;
         rig.net[1].set_udp_loss(1.0).unwrap();

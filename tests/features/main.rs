@@ -18,6 +18,8 @@ macro_rules! on_each {
         on_each!(@test $scenario unicast Unicast "sockets");
         on_each!(@test $scenario multicast_uring Multicast "uring");
         on_each!(@test $scenario unicast_uring Unicast "uring");
+        on_each!(@test #[ignore = "needs root"] $scenario multicast_xdp Multicast "xdp");
+        on_each!(@test #[ignore = "needs root"] $scenario unicast_xdp Unicast "xdp");
     };
     (@test $(#[$attribute:meta])* $scenario:ident $name:ident $transport:ident $io:literal) => {
         #[test]

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::time::Duration;
-use tickwire::{Event, Publisher, Quorum, Subscriber, Topic};
+use tickwire::{Background, Event, Idle, Publisher, Quorum, Subscriber, Topic};
 use tickwire_hosts::Network;
 
 /// Only a failing test waits this long.
@@ -21,13 +21,18 @@ pub enum Transport {
 pub struct Rig {
     pub net: Network,
     pub transport: Transport,
+    /// One for each host, since only one loop can have XDP on an interface.
+    loops: [Background; 2],
     io: &'static str,
     name: u64,
 }
 
 impl Rig {
     pub fn new(transport: Transport, io: &'static str) -> Self {
-        Self { net: Network::pair().unwrap(), transport, io, name: fastrand::u64(..) }
+        let net = Network::pair().unwrap();
+        let loops =
+            [0, 1].map(|host| net[host].run(|| Background::start(Idle::Block, None).unwrap()));
+        Self { net, loops, transport, io, name: fastrand::u64(..) }
     }
 
     /// The channel numbered `feed`. No test can pass by waiting for a peer to time out.
@@ -38,11 +43,12 @@ impl Rig {
             Transport::Unicast => format!("rum://10.0.0.1:{port}"),
             Transport::Memory => return format!("shm://test-{:x}-{feed}?{options}", self.name),
         };
-        format!("{place}?iface=eth0&io={io}&peer-timeout=1h&{options}")
+        let io = if options.contains("io=") { String::new() } else { format!("&io={io}") };
+        format!("{place}?iface=eth0{io}&peer-timeout=1h&{options}")
     }
 
     pub fn publisher_on(&self, feed: u8, options: &str) -> Publisher {
-        self.net[0].run(|| Publisher::open(&self.channel(feed, options), "topic").unwrap())
+        Publisher::open_on(&self.loops[0], &self.channel(feed, options), "topic").unwrap()
     }
 
     pub fn publisher(&self, options: &str) -> Publisher {
@@ -50,7 +56,7 @@ impl Rig {
     }
 
     pub fn subscriber(&self, options: &str) -> Subscriber {
-        self.net[1].run(|| Subscriber::open(&self.channel(0, options), "#").unwrap())
+        Subscriber::open_on(&self.loops[1], &self.channel(0, options), "#").unwrap()
     }
 
     /// A publisher, and subscribers that have joined it.

@@ -11,6 +11,8 @@ use std::time::Duration;
 const LAZY_DELAY: Duration = Duration::from_millis(5);
 /// Answers to one heartbeat are spread over this long for each other member of the audience.
 const SPREAD_PER_MEMBER: Duration = Duration::from_micros(20);
+/// A passive receiver reports no more often than this, so that its troubles cost its sender little.
+const PASSIVE_GAP: Duration = Duration::from_millis(1);
 /// A gap that outlasts this many heartbeats, and this long, is not chance.
 const STARVED_HEARTBEATS: u32 = 40;
 const STARVED_TIME: Duration = Duration::from_secs(1);
@@ -27,6 +29,7 @@ pub(super) struct Reporter {
     echo: u64,
     echo_arrived: Time,
     status_due: Time,
+    quiet_until: Time,
     /// When the gap list next needs a look.
     review_due: Time,
     catching_up: bool,
@@ -47,6 +50,7 @@ impl Reporter {
             echo: 0,
             echo_arrived: now,
             status_due: now,
+            quiet_until: Time::ZERO,
             review_due: Time::NEVER,
             catching_up: session.cast == Cast::Group && session.settings.start != Start::Live,
             stuck: (first_frame, now, 0),
@@ -65,7 +69,7 @@ impl Reporter {
 
     #[inline]
     pub fn deadline(&self) -> Time {
-        self.status_due.min(self.review_due)
+        self.status_due.min(self.review_due).max(self.quiet_until)
     }
 
     fn spread(&self) -> Duration {
@@ -137,8 +141,8 @@ impl Incoming {
         if self.is_silent {
             return Time::NEVER;
         }
-        let is_due = self.reporter.status_due <= now || verdict == Verdict::Probe;
-        if is_due || self.gaps.deadline(self.reporter.limit) <= now {
+        let due = self.reporter.status_due.min(self.gaps.deadline(self.reporter.limit));
+        if due.max(self.reporter.quiet_until) <= now || verdict == Verdict::Probe {
             let flags = flag(Status::ASK, verdict == Verdict::Probe);
             self.send_status(now, flags, session, outputs);
         }
@@ -159,6 +163,9 @@ impl Incoming {
         let reporter = &mut self.reporter;
         reporter.limit = reporter.limit.max(limit);
         reporter.status_due = Time::NEVER;
+        if session.settings.passive {
+            reporter.quiet_until = now + PASSIVE_GAP;
+        }
         reporter.catching_up &= reporter.echo == 0 || self.next < self.head;
         let mut nacks = [Nack::default(); MAX_NACK_RANGES];
         let count = self.gaps.poll_nacks(now, reporter.limit, reporter.round_trip, &mut nacks);

@@ -15,6 +15,8 @@ const MAX_UNSENT: usize = 256 << 10;
 const MAX_OWED: usize = 8 << 20;
 /// Frames that leave in a few microseconds, even without segmentation offload.
 const SIP: u64 = 2;
+/// A new subscriber hears of an idle topic within this time, however long the peer timeout is.
+const LONGEST_REST: Duration = Duration::from_secs(1);
 /// How soon to try again when the wire has no room.
 const WIRE_RETRY: Duration = Duration::from_micros(50);
 
@@ -309,7 +311,7 @@ impl Outgoing {
         let ask = is_settled || is_waiting || is_probing || self.awaits_confirmation();
         self.queue_heartbeat(now, flag(Heartbeat::ASK, ask), session, outputs);
         let rest_until = match session.cast {
-            Cast::Group => now.next_tick(session.settings.peer_timeout / 5),
+            Cast::Group => now.next_tick(session.settings.peer_timeout.min(LONGEST_REST * 5) / 5),
             Cast::Connection => Time::NEVER,
         };
         self.heartbeat.sent(now, (is_settled || self.refused).then_some(rest_until));
