@@ -65,6 +65,22 @@ impl Subscriber {
     /// The next event, if one comes within `timeout`.
     #[inline]
     pub fn recv_timeout(&mut self, timeout: Duration) -> Option<Event<'_>> {
+        if self.lone_ring().is_some_and(|it| it.awaits_plain_event(timeout)) {
+            return self.lone_ring()?.take_event();
+        }
+        self.recv_merged(timeout)
+    }
+
+    /// The only channel, if it is in shared memory and needs no arbitration.
+    #[inline(always)]
+    fn lone_ring(&mut self) -> Option<&mut memory::Subscriber> {
+        match (self.merge.is_plain(), &mut self.merge.feeds[0]) {
+            (true, Side::Memory(it)) => Some(it),
+            _ => None,
+        }
+    }
+
+    fn recv_merged(&mut self, timeout: Duration) -> Option<Event<'_>> {
         if self.merge.is_plain() {
             return self.merge.recv_plain(|side| either!(side, it => it.recv_timeout(timeout)));
         }

@@ -64,6 +64,12 @@ impl Feed {
         }))
     }
 
+    /// Whether the next event is a message that needs no more thought, if labels do not matter.
+    #[inline(always)]
+    pub(crate) fn is_streaming(&self) -> bool {
+        self.reader.can_lend() && self.reader.next_sequence() == self.expected
+    }
+
     /// Finds the next event, and passes over messages that `labels` does not select.
     #[inline]
     pub(crate) fn poll(&mut self, member: &Member, labels: Option<&Labels>) -> Option<Next> {
@@ -97,7 +103,7 @@ impl Feed {
         self.reader.peek().and_then(|(tag, record)| message::decode(tag, record).0)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn take_message(&mut self) -> Message<'_> {
         let record = self.reader.take();
         self.expected = record.sequence + 1;

@@ -121,7 +121,7 @@ impl Publisher {
     }
 
     /// Whether a message would be accepted now, or else why not.
-    #[inline]
+    #[inline(always)]
     pub fn check_room(&mut self, label: Option<u64>, len: usize) -> Result<(), Refusal> {
         self.writer.abort();
         if len > MAX_MESSAGE_LEN {
@@ -150,7 +150,7 @@ impl Publisher {
     ///
     /// # Errors
     /// The outer error says that the file system has no space for a long message.
-    #[inline]
+    #[inline(always)]
     pub fn claim(
         &mut self,
         label: Option<u64>,
@@ -174,7 +174,7 @@ impl Publisher {
     }
 
     /// Sends the claimed message, and returns its sequence number.
-    #[inline]
+    #[inline(always)]
     pub fn commit(&mut self) -> u64 {
         let sequence = self.writer.next_sequence();
         self.writer.commit(|id| self.subscriber_bells.ring(&self.member, id));
@@ -285,7 +285,7 @@ impl Publisher {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn has_room(&mut self, len: usize) -> bool {
         (self.refused_len.is_none() && self.writer.has_room(len)) || self.review_holders(len)
     }

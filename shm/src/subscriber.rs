@@ -96,34 +96,52 @@ impl Subscriber {
     }
 
     /// Whether [`take_event`](Self::take_event) has an event to give.
-    #[inline]
+    #[inline(always)]
     pub fn poll(&mut self) -> bool {
-        if self.next.is_none() && self.turn_left > 0 {
+        if self.next.is_some() {
+            return true;
+        }
+        if self.turn_left > 0 && self.labels.is_none() && self.feeds[self.current].is_streaming() {
+            self.next = Some(Next::Message);
+            return true;
+        }
+        self.poll_feeds()
+    }
+
+    #[inline(never)]
+    fn poll_feeds(&mut self) -> bool {
+        if self.turn_left > 0 {
             self.next = self.feeds[self.current].poll(&self.member, self.labels.as_ref());
         }
         if self.next.is_none() {
-            self.start_next_turn();
+            self.poll_other_feeds();
         }
         self.next.is_some()
     }
 
     /// The event that [`poll`](Self::poll) found. A message is lent straight from the ring.
-    #[inline]
+    #[inline(always)]
     pub fn take_event(&mut self) -> Option<Event<'_>> {
         let next = self.next.take()?;
+        self.turn_left -= 1;
         if next != Next::Message {
             return Some(self.take_source_event(next));
         }
-        self.turn_left -= 1;
         self.counters.messages_received += 1;
         Some(Event::Message(self.feeds[self.current].take_message()))
     }
 
     /// The next event, if there is one.
-    #[inline]
+    #[inline(always)]
     pub fn try_recv(&mut self) -> Option<Event<'_>> {
         self.poll();
         self.take_event()
+    }
+
+    /// Whether the event that [`poll`](Self::poll) has found is the coming of a source.
+    #[inline]
+    pub fn holds_source_up(&self) -> bool {
+        self.next == Some(Next::Up)
     }
 
     /// Whether [`poll`](Self::poll) has found an event that has not been taken.
@@ -177,29 +195,37 @@ impl Subscriber {
         self.counters
     }
 
-    /// Gives the turn to the next feed that has an event, if any has.
+    /// Gives the turn to the next feed that has an event. If none has, the turn stays where it is.
     #[inline]
-    fn start_next_turn(&mut self) {
-        self.turn_left = 0;
-        let is_patrol_due = self.patrol.is_due();
-        if is_patrol_due {
+    fn poll_other_feeds(&mut self) {
+        if self.patrol.is_due() {
             self.feeds.iter_mut().for_each(|feed| feed.patrol(&self.member));
             self.reporter.report(Time::ZERO, &Sources(self.member.id, &self.feeds), &self.counters);
-        }
-        if self.has_new_source() && (is_patrol_due || !self.is_failing) {
-            let failure = self.attach_new_sources().err();
-            if !std::mem::replace(&mut self.is_failing, failure.is_some()) {
-                let notice = failure.map(|it| Notice::SourceUnreadable { cause: it.to_string() });
-                self.notices = Mutex::new(notice);
+            if self.is_failing {
+                self.look_for_sources();
             }
         }
-        for _ in 0..self.feeds.len() {
-            self.current = if self.current + 1 < self.feeds.len() { self.current + 1 } else { 0 };
-            self.next = self.feeds[self.current].poll(&self.member, self.labels.as_ref());
+        if self.has_new_source() && !self.is_failing {
+            self.look_for_sources();
+        }
+        let count = self.feeds.len();
+        let others = count - usize::from(self.turn_left > 0);
+        self.turn_left = if count > 0 { TURN } else { 0 };
+        for index in (self.current + 1..count).chain(0..count).take(others) {
+            self.next = self.feeds[index].poll(&self.member, self.labels.as_ref());
             if self.next.is_some() {
-                self.turn_left = TURN;
-                break;
+                self.current = index;
+                return;
             }
+        }
+    }
+
+    #[cold]
+    fn look_for_sources(&mut self) {
+        let failure = self.attach_new_sources().err();
+        if !std::mem::replace(&mut self.is_failing, failure.is_some()) {
+            let notice = failure.map(|it| Notice::SourceUnreadable { cause: it.to_string() });
+            self.notices = Mutex::new(notice);
         }
     }
 
@@ -233,8 +259,8 @@ impl Subscriber {
             feed.is_announced = true;
             return Event::SourceUp(feed.source.clone());
         }
-        self.turn_left = 0;
         let feed = self.feeds.remove(self.current);
+        (self.current, self.turn_left) = (self.current.saturating_sub(1), 0);
         let publisher = feed.publisher;
         let source = feed.leave(&self.member);
         if !self.member.directory.is_alive(publisher) {

@@ -21,12 +21,15 @@ const HEADER: usize = 8;
 /// How far ahead each side fetches cache lines. It triples throughput between cores.
 const PREFETCH_DISTANCE: u64 = 2048;
 
-/// A consumer is on the heels of a streaming producer when this many looks in a row each find
-/// several records, but less than [`GOOD_BATCH`] bytes of them.
-const CLOSE_CALLS: u32 = 4;
-const GOOD_BATCH: usize = 16 << 10;
+/// A look that finds new records, but fewer bytes than this, after a batch of several is a close
+/// call: the consumer may be on the heels of a streaming producer.
+const GOOD_BATCH: usize = 64 << 10;
 /// How long it then hangs back.
-const HANG_BACK: Duration = Duration::from_nanos(1500);
+const HANG_BACK: Duration = Duration::from_nanos(2500);
+/// A producer that adds less than this meanwhile was not streaming, and the wait was wasted.
+const STREAMED: u64 = 1024;
+/// Each wasted wait has the consumer let more close calls pass before the next, up to this many.
+const MAX_PATIENCE: u32 = 4096;
 
 /// The tag and length in a header.
 #[inline]
@@ -164,15 +167,16 @@ pub(crate) struct Consumer {
     /// Where the next record starts.
     pub(crate) position: u64,
     /// Everything before this is known to have been committed.
-    committed: u64,
-    /// Records passed since the last look at the producer's position.
+    pub(crate) committed: u64,
+    /// Records passed since the last look that found any.
     batch: u32,
     close_calls: u32,
+    patience: u32,
 }
 
 impl Consumer {
     pub(crate) fn new(layout: Layout, position: u64) -> Self {
-        Self { layout, position, committed: position, batch: 0, close_calls: 0 }
+        Self { layout, position, committed: position, batch: 0, close_calls: 0, patience: 16 }
     }
 
     #[inline]
@@ -187,11 +191,12 @@ impl Consumer {
         // The next record then arrives together with the news of it, and not one miss later.
         buffer.prefetch_to_read(self.layout.offset(self.position));
         self.committed = committed();
-        if std::mem::take(&mut self.batch) < 2 || !self.has_record() {
-            self.close_calls = 0;
-        } else if self.committed - self.position < GOOD_BATCH.min(self.layout.margin) as u64 {
+        if self.has_record()
+            && std::mem::take(&mut self.batch) > 1
+            && self.committed - self.position < GOOD_BATCH.min(self.layout.margin) as u64
+        {
             self.close_calls += 1;
-            if self.close_calls >= CLOSE_CALLS {
+            if self.close_calls > self.patience {
                 self.hang_back(committed);
             }
         }
@@ -206,9 +211,9 @@ impl Consumer {
             spin_loop();
         }
         let before = std::mem::replace(&mut self.committed, committed());
-        if self.committed == before {
-            self.close_calls = 0;
-        }
+        let was_wasted = self.committed < before + STREAMED;
+        self.patience = if was_wasted { (self.patience * 4 + 16).min(MAX_PATIENCE) } else { 0 };
+        self.close_calls = 0;
     }
 
     /// The next record's tag and bytes.
@@ -222,11 +227,22 @@ impl Consumer {
         if self.position + PREFETCH_DISTANCE < self.committed {
             buffer.prefetch_to_read(self.layout.offset(self.position + PREFETCH_DISTANCE));
         }
+        // SAFETY: the producer claimed this very range, and leaves it alone until its release.
+        unsafe {
+            let (tag, len) = self.header(buffer);
+            (tag, buffer.bytes(self.layout.body(self.position, len), len))
+        }
+    }
+
+    /// The next record's tag and length.
+    ///
+    /// # Safety
+    /// `buffer` is the ring's, and [`has_record`](Self::has_record) is true.
+    #[inline]
+    pub(crate) unsafe fn header(&self, buffer: &Buffer) -> (u8, usize) {
         // SAFETY: the header lies in the ring, and the producer leaves it alone until its release.
         let header = unsafe { buffer.bytes(self.layout.offset(self.position), HEADER) };
-        let (tag, len) = decode(header.try_into().expect("a header is eight bytes"));
-        // SAFETY: the producer claimed this very range, and leaves it alone likewise.
-        (tag, unsafe { buffer.bytes(self.layout.body(self.position, len), len) })
+        decode(header.try_into().expect("a header is eight bytes"))
     }
 
     /// Moves past a record of `len` bytes.

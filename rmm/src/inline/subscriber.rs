@@ -2,6 +2,7 @@
 
 use crate::merge::{Feed, Merge};
 use crate::{memory, network};
+use std::time::Duration;
 use tickwire_protocol::{Counters, Event, Labels, Notice, Pattern, SourceStatus, Time};
 use tickwire_reactor::{Address, Backend, Channel, Endpoint, EventLoop, Result, Watch};
 
@@ -44,7 +45,19 @@ impl Subscriber {
     /// The next event that the loop has brought in, if there is one.
     #[inline]
     pub fn try_recv(&mut self) -> Option<Event<'_>> {
+        if self.lone_ring().is_some_and(|it| it.awaits_plain_event(Duration::ZERO)) {
+            return self.lone_ring()?.take_event();
+        }
         self.merge.try_recv()
+    }
+
+    /// The only channel, if it is in shared memory and needs no arbitration.
+    #[inline(always)]
+    fn lone_ring(&mut self) -> Option<&mut memory::Subscriber> {
+        match (self.merge.is_plain(), &mut self.merge.feeds[0]) {
+            (true, Side::Memory(it)) => Some(it),
+            _ => None,
+        }
     }
 
     /// Whether [`try_recv`](Self::try_recv) has an event.

@@ -67,7 +67,7 @@ impl Publisher {
         self.topics[topic.index()].as_fd()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn claim(&mut self, route: Route, len: usize, timeout: Duration) -> Result<&mut [u8]> {
         let source = &mut self.topics[route.topic.index()];
         if !timeout.is_zero() && source.check_room(route.label, len) == Err(Refusal::WouldBlock) {
@@ -83,12 +83,12 @@ impl Publisher {
         self.topics[topic.index()].claimed()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn commit(&mut self, topic: Topic) -> u64 {
         self.topics[topic.index()].commit()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn try_send_to(&mut self, route: Route, message: &[u8]) -> Result<u64> {
         self.claim(route, message.len(), Duration::ZERO)?.copy_from_slice(message);
         Ok(self.commit(route.topic))

@@ -32,23 +32,41 @@ impl Subscriber {
         Ok(Self { subscriber: subscriber.into(), idle, relay: Relay::new(background) })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn try_recv(&mut self) -> Option<Event<'_>> {
         self.subscriber.try_recv()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn has_event(&mut self) -> bool {
         self.subscriber.poll()
     }
 
-    #[inline]
     pub fn recv_timeout(&mut self, timeout: Duration) -> Option<Event<'_>> {
-        if !self.has_event() {
-            let mut wait = Wait::new(self.idle, timeout);
-            while wait.idle(|left| self.subscriber.sleep(left)) && !self.has_event() {}
+        self.awaits_plain_event(timeout);
+        self.take_event()
+    }
+
+    /// Waits for an event. False if it is a new source, which may belong to a failover group.
+    ///
+    /// Anything else can go from [`take_event`](Self::take_event) straight to the application.
+    /// Looking into an event on its way costs a copy that stalls for longer than all the rest takes.
+    #[inline(always)]
+    pub fn awaits_plain_event(&mut self, timeout: Duration) -> bool {
+        if !self.has_event() && !timeout.is_zero() {
+            self.wait(timeout);
         }
+        !self.subscriber.holds_source_up()
+    }
+
+    #[inline(always)]
+    pub fn take_event(&mut self) -> Option<Event<'_>> {
         self.subscriber.take_event()
+    }
+
+    fn wait(&mut self, timeout: Duration) {
+        let mut wait = Wait::new(self.idle, timeout);
+        while wait.idle(|left| self.subscriber.sleep(left)) && !self.has_event() {}
     }
 
     pub fn poll_ready(&mut self, context: &Context<'_>) -> Poll<()> {

@@ -6,7 +6,7 @@ use super::ring::{FLOOR, MAY_CUT_LOOSE, Ring, STREAMING, WAKE_STATE, WAKE_WANTED
 use crate::memory::fence;
 use crate::records::{Consumer, decode};
 
-/// A reader that is behind gives room back in this many steps a lap. Smaller steps would have a
+/// A reader gives room back in this many steps a lap. Smaller steps would have a
 /// waiting writer tread on its heels, and wake it for next to nothing.
 const RELEASES_PER_LAP: usize = 8;
 
@@ -56,6 +56,8 @@ pub struct Reader {
     consumer: Consumer,
     released: u64,
     next_sequence: u64,
+    /// Up to here records are committed and safe to borrow, and no release is due.
+    lends_until: u64,
     /// Whether the writer may overwrite records that this reader has not released.
     is_exposed: bool,
     /// The tag of the next record, if that is in `copy` and already passed in the ring.
@@ -76,6 +78,7 @@ impl Reader {
             consumer: Consumer::new(ring.layout, released),
             released,
             is_exposed: !cursor.paces() || ring.file.u64(MAY_CUT_LOOSE).load(Relaxed) != 0,
+            lends_until: 0,
             copied: None,
             copy: Vec::new(),
             next_sequence: cursor.next_sequence().load(Relaxed),
@@ -101,7 +104,17 @@ impl Reader {
         self.next_sequence
     }
 
-    /// Gives back the records taken so far, and looks for another. It calls `wake_writer` if the
+    /// Whether [`take`](Self::take) can lend the next record with no poll. In a stream it mostly can.
+    #[inline(always)]
+    pub fn can_lend(&self) -> bool {
+        self.consumer.position < self.lends_until && {
+            // SAFETY: there is a record, which the writer leaves alone until it is released.
+            let (_, len) = unsafe { self.consumer.header(&self.ring.file.buffer) };
+            !self.consumer.layout.is_large(len)
+        }
+    }
+
+    /// Looks for another record, and now and then gives back those taken. It calls `wake_writer` if the
     /// writer is asleep and has reason to wake.
     #[inline]
     pub fn poll(&mut self, mut wake_writer: impl FnMut()) -> Status {
@@ -112,7 +125,9 @@ impl Reader {
             return self.poll_exposed(wake_writer);
         }
         let status = self.look(&mut wake_writer);
-        if self.peek().is_some_and(|(_, bytes)| self.consumer.layout.is_large(bytes.len())) {
+        let step = (self.consumer.layout.capacity / RELEASES_PER_LAP) as u64;
+        self.lends_until = self.consumer.committed.min(self.released + step);
+        if status == Status::Ready && !self.can_lend() {
             self.vacate_side_buffer(wake_writer);
         }
         status
@@ -129,7 +144,7 @@ impl Reader {
     }
 
     /// The next record. Panics unless the last poll found one.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self) -> Record<'_> {
         let (tag, bytes) = if let Some(tag) = self.copied.take() {
             (tag, &self.copy[..])
@@ -168,13 +183,17 @@ impl Reader {
     #[inline]
     fn look(&mut self, wake_writer: impl FnOnce()) -> Status {
         let unreleased = self.consumer.position - self.released;
+        let is_worth_releasing =
+            unreleased >= (self.consumer.layout.capacity / RELEASES_PER_LAP) as u64;
         if self.consumer.has_record() {
-            if unreleased >= (self.consumer.layout.capacity / RELEASES_PER_LAP) as u64 {
+            if is_worth_releasing {
                 self.release(wake_writer);
             }
             return Status::Ready;
         }
-        if unreleased > 0 {
+        // Less than a step never keeps the writer short of room, but it may be waiting to hear
+        // that this reader has caught up.
+        if is_worth_releasing || (unreleased > 0 && self.is_writer_asleep()) {
             self.release(wake_writer);
         }
         let mut has_ended = false;
@@ -201,6 +220,7 @@ impl Reader {
     }
 
     /// Copies a record, and believes what it read only if the floor is still below it afterwards.
+    #[inline(never)]
     fn poll_exposed(&mut self, mut wake_writer: impl FnMut()) -> Status {
         let status = self.look(&mut wake_writer);
         if status != Status::Ready {
@@ -236,20 +256,25 @@ impl Reader {
     }
 
     fn pass_copied(&mut self, tag: u8, wake_writer: impl FnOnce()) {
-        self.copied = Some(tag);
+        (self.copied, self.lends_until) = (Some(tag), 0);
         self.consumer.advance(self.copy.len());
         if self.consumer.layout.is_large(self.copy.len()) {
             self.release(wake_writer);
         }
     }
 
+    #[inline]
+    fn is_writer_asleep(&self) -> bool {
+        self.ring.file.u64(WRITER_ASLEEP).load(Relaxed) != 0
+    }
+
+    #[cold]
     fn release(&mut self, wake_writer: impl FnOnce()) {
         self.released = self.consumer.position;
         self.ring.cursor(self.cursor).released().store(self.released, Release);
         // Pairs with the fence in `Writer::request_wake`.
         fence(SeqCst);
-        let asleep = self.ring.file.u64(WRITER_ASLEEP);
-        if asleep.load(Relaxed) != 0 && asleep.swap(0, Relaxed) != 0 {
+        if self.is_writer_asleep() && self.ring.file.u64(WRITER_ASLEEP).swap(0, Relaxed) != 0 {
             wake_writer();
         }
     }

@@ -95,7 +95,7 @@ impl Writer {
     }
 
     /// Whether the readers have left room for a record. Panics if `len` is well over 16 MiB.
-    #[inline]
+    #[inline(always)]
     pub fn has_room(&mut self, len: usize) -> bool {
         self.producer.fits(len, self.producer.released) || self.raise_floor(len)
     }
@@ -105,7 +105,7 @@ impl Writer {
     ///
     /// # Errors
     /// If the file system has no space for a record that needs the side buffer.
-    #[inline]
+    #[inline(always)]
     pub fn claim(&mut self, tag: u8, len: usize) -> io::Result<Option<&mut [u8]>> {
         self.abort();
         if !self.has_room(len) {
@@ -134,7 +134,7 @@ impl Writer {
 
     /// Makes the claimed record visible, and calls `wake` with the id of each sleeping reader.
     /// Without a claim it does nothing.
-    #[inline]
+    #[inline(always)]
     pub fn commit(&mut self, wake: impl FnMut(u64)) {
         let Some(committed) = self.producer.commit() else { return };
         self.sequence += 1;
