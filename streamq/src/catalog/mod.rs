@@ -7,7 +7,7 @@ mod store;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
-use object::{DEST, STREAMQ, TARGET, TARGTYPE, USAGE};
+use object::{DEST, STREAMQ, TARGET, TARGTYPE, TOPICOBJ, TOPICSTR, USAGE};
 pub(crate) use object::{Kind, Object, Space, check_queue_name};
 pub(crate) use resolve::{Plan, Target};
 pub(crate) use store::Store;
@@ -114,6 +114,24 @@ impl Catalog {
             feeders.remove(&object.key());
         }
         Some(object)
+    }
+
+    /// Gives the subscriptions that build on a topic object their whole patterns, so that they
+    /// match as before once it has gone.
+    pub fn detach_subscriptions(&mut self, topic: &str) -> Result<(), String> {
+        let attached = self.starting_with(Space::Subscription, "");
+        let attached = attached.filter(|object| object.given(&TOPICOBJ) == Some(topic));
+        let detach = |object: &Object| {
+            let mut object = object.clone();
+            let pattern = self.topic_of(&object).map_err(|why| why.to_string())?;
+            object.attributes.insert(TOPICSTR.keyword.to_owned(), pattern);
+            object.attributes.remove(TOPICOBJ.keyword);
+            object.check().map(|()| object)
+        };
+        for object in attached.map(detach).collect::<Result<Vec<_>, _>>()? {
+            self.insert(object);
+        }
+        Ok(())
     }
 
     /// Adds or replaces an object, unless that would break a rule for it or for another.

@@ -207,6 +207,11 @@ impl Object {
         self.text(attribute).parse().unwrap_or(u64::MAX)
     }
 
+    /// What a subscription's publications carry: its `DESTCORL`, or else an id of its own.
+    pub fn correlation_id(&self) -> Option<Id> {
+        self.given(&DESTCORL).unwrap_or(&self.id).parse().ok()
+    }
+
     /// Checks an object that was read from a file.
     pub fn check(&self) -> Result<(), String> {
         self.kind.check_name(&self.name)?;

@@ -132,7 +132,7 @@ impl Catalog {
             if !pattern.is_some_and(|pattern| pattern.matches(topic.text(&TOPICSTR))) {
                 continue;
             }
-            let id = subscription.given(&DESTCORL).unwrap_or(&subscription.id).parse().ok();
+            let id = subscription.correlation_id();
             let reached = self.targets_of_name(destination, life).into_iter();
             targets.extend(reached.map(|found| Ok(Target { subscription: id, ..found? })));
         }

@@ -5,7 +5,7 @@ use tickwire_protocol::{Pattern, check_name};
 use super::Outcome;
 use super::command::{Command, Verb, nearest};
 use super::script::Word;
-use crate::catalog::object::{ATTRIBUTES, BOQNAME, DEST, STREAMQ, TARGET, TOPICSTR};
+use crate::catalog::object::{ATTRIBUTES, BOQNAME, CAPEXPRY, DEST, STREAMQ, TARGET, TOPICSTR};
 use crate::catalog::{Catalog, Kind, Object, Space, new_id};
 use crate::error::{Error, Reason};
 use crate::session::{Edit, Session};
@@ -123,6 +123,7 @@ impl Change<'_> {
     fn store(&mut self, mut object: Object, done: &str) -> Step {
         // It overrides IBM MQ's objection to changing an open queue, and there is none here.
         self.flag("FORCE")?;
+        self.take_blank_custom(&object);
         for word in std::mem::take(&mut self.command.parameters) {
             self.set(&mut object, word)?;
         }
@@ -141,6 +142,19 @@ impl Change<'_> {
         Ok(missing
             .iter()
             .fold(done.to_owned(), |done, name| format!("{done}; {name} is not defined yet")))
+    }
+
+    /// In IBM MQ `CUSTOM(' ')` lifts a cap that `CUSTOM` has set. Here a cap's origin is not kept.
+    fn take_blank_custom(&mut self, object: &Object) {
+        let parameters = &mut self.command.parameters;
+        let sets_cap = parameters.iter().any(|word| word.keyword == CAPEXPRY.keyword);
+        let is_blank = |word: &mut Word| word.keyword == "CUSTOM" && word.is_blank();
+        let is_given = parameters.extract_if(.., is_blank).next().is_some();
+        if is_given && !sets_cap && object.number(&CAPEXPRY) != u64::MAX {
+            let cap = object.text(&CAPEXPRY);
+            self.not_honoured
+                .push(format!("CUSTOM( ), so CAPEXPRY({cap}) stays; CAPEXPRY(NOLIMIT) lifts it"));
+        }
     }
 
     fn set(&mut self, object: &mut Object, word: Word) -> Step<()> {
@@ -191,6 +205,9 @@ impl Change<'_> {
         let object = self.existing(name)?;
         if self.edit.catalog.stored(self.kind.space(), name).is_none() {
             return Err(format!("{name} is built in, and stays"));
+        }
+        if self.kind == Kind::Topic {
+            self.edit.catalog.detach_subscriptions(name)?;
         }
         self.refuse_if_in_use(&object)?;
         self.edit.delete(&object, purge).map_err(|why| why.to_string())?;

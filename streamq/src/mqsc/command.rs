@@ -114,6 +114,9 @@ impl Statement {
         if !self.is_whole {
             return fail("the script ends after a + or -, so it may have been cut short");
         }
+        if self.text.contains('\0') {
+            return fail("it holds zero bytes, as UTF-16 does; save the script as UTF-8");
+        }
         let mut words = Words(&self.text);
         let Some(first) = words.next().transpose().map_err(Outcome::Failed)? else {
             return fail("there is no command");
@@ -162,7 +165,7 @@ fn parameters(words: Words) -> Result<Vec<Word>, String> {
         if word.keyword == "TARGQ" {
             word.keyword = "TARGET".to_owned();
         }
-        let custom = word.value.as_deref().filter(|_| word.keyword == "CUSTOM");
+        let custom = word.value.as_deref().filter(|_| word.keyword == "CUSTOM" && !word.is_blank());
         match custom.and_then(|custom| Words(custom).collect::<Result<Vec<_>, _>>().ok()) {
             Some(inner) => parameters.extend(inner.into_iter().map(|word| match &*word.keyword {
                 "CAPEXPRY" => Word { keyword: CUSTOM_CAP.to_owned(), ..word },

@@ -4,7 +4,7 @@ use super::change::fixed_value;
 use super::command::{Command, Noun, kind_named, nearest};
 use super::script::Word;
 use super::{Outcome, Shown};
-use crate::catalog::object::ATTRIBUTES;
+use crate::catalog::object::{ATTRIBUTES, DESTCORL, Value};
 use crate::catalog::{Catalog, Kind, Object, Space};
 use crate::manager::Shared;
 use crate::session::Session;
@@ -44,6 +44,8 @@ impl Request {
             ("TYPE", Some(kind)) if kind_named(kind).is_some() => self.kind = kind_named(kind),
             ("WHERE", Some(condition)) => self.filter = Some(condition_of(condition)?),
             (keyword, None) if is_known(keyword) => self.keywords.push(word.keyword),
+            // IBM MQ has it, and it only looks like a misspelt TARGTYPE.
+            ("TRIGTYPE", _) => self.not_honoured.push(word.to_string()),
             (keyword, _) => {
                 match nearest(keyword, known_keywords()).filter(|near| *near != keyword) {
                     Some(near) => {
@@ -69,7 +71,15 @@ fn condition_of(text: &str) -> Result<[String; 3], String> {
             "WHERE takes an attribute, one of EQ NE LT LE GT GE LK NL, and a value".to_owned()
         );
     }
+    if is_number(&keyword) && value.parse::<u64>().is_err() {
+        return Err(format!("WHERE compares {keyword} with a whole number from 0 up"));
+    }
     Ok([keyword, operator, value])
+}
+
+fn is_number(keyword: &str) -> bool {
+    let mut numbers = ATTRIBUTES.iter().filter(|known| matches!(known.value, Value::Number { .. }));
+    matches!(keyword, "CURDEPTH" | "STRMMISS") || numbers.any(|known| known.keyword == keyword)
 }
 
 fn compare(actual: &str, operator: &str, wanted: &str) -> Option<bool> {
@@ -201,6 +211,9 @@ impl Display<'_> {
 
     /// `None` if objects of its kind have no such value.
     fn value(&mut self, object: &Object, keyword: &str) -> Result<Option<String>, String> {
+        if object.kind == Kind::Subscription && keyword == DESTCORL.keyword {
+            return Ok(object.correlation_id().map(|id| id.to_string().to_uppercase()));
+        }
         if let Some(attribute) =
             object.kind.attributes().find(|attribute| attribute.keyword == keyword)
         {

@@ -29,7 +29,8 @@ struct Reader {
 
 impl Reader {
     fn read(&mut self, number: usize, line: &str) {
-        let line = line.trim_end();
+        // Files that were joined keep their byte-order marks.
+        let line = line.trim_start_matches('\u{feff}').trim_end();
         let mut rest = if self.keeps_indent { line } else { line.trim_start() };
         if line.starts_with('*') || !self.in_quotes && line.trim_start().starts_with('*') {
             return;
@@ -66,6 +67,13 @@ pub(super) struct Word {
     pub keyword: String,
     /// Without its quotes, and in upper case where it had none.
     pub value: Option<String>,
+}
+
+impl Word {
+    /// Whether it has brackets with nothing in them but blanks.
+    pub fn is_blank(&self) -> bool {
+        self.value.as_ref().is_some_and(|value| value.trim().is_empty())
+    }
 }
 
 impl std::fmt::Display for Word {

@@ -3,6 +3,7 @@
 use super::Session;
 use crate::catalog::object::{MAXDEPTH, MAXMSGL};
 use crate::catalog::{Catalog, Object, Plan, Target};
+use crate::clock;
 use crate::error::Result;
 use crate::message::Id;
 
@@ -58,8 +59,11 @@ impl Session {
     }
 
     fn delivery(&mut self, target: &Target, is_copy: bool, required: bool) -> Result<Delivery> {
+        let lane = self.lane(&target.queue)?;
+        // Upkeep may never have seen this queue, and a brief session would find it full for ever.
+        self.drop_expired(lane, clock::nanos() / clock::NANOS_PER_MILLI);
         Ok(Delivery {
-            lane: self.lane(&target.queue)?,
+            lane,
             max_depth: target.queue.number(&MAXDEPTH),
             max_len: target.queue.number(&MAXMSGL) as usize,
             longest_life: target.longest_life,

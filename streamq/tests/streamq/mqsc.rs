@@ -76,6 +76,7 @@ fn the_way_a_script_was_saved_makes_no_difference() {
         windows.clone().into_bytes(),
         windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         windows.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        DUMP.replace("\nSET", "\n\u{feff}SET").into_bytes(),
         DUMP.replace('\n', "\r").into_bytes(),
         DUMP.replace('\n', " \t\n").into_bytes(),
         [b"* \xa9 in Latin-1", DUMP.as_bytes()].concat(),
@@ -111,6 +112,9 @@ fn a_mistake_gives_its_line_and_cause_and_stops_nothing() {
         (b"DEFINE TOPIC(T) TOPICSTR('a/#')", "wildcard"),
         (b"DEFINE SUB(S) TOPICSTR(T)", "DEST"),
         (b"ALTER QLOCAL(A) MAXDEPTH(5)", "2085"),
+        (b"D\0E\0F\0", "UTF-16"),
+        (b"DIS QL(*) WHERE(CURDEPTH GT 1,000)", "a whole number"),
+        (b"DIS QL(*) WHERE(MAXDEPTH GT)", "a whole number"),
         (b"DELETE QLOCAL(FIRST) PRUGE", "does not belong"),
     ] {
         let manager = Scratch::new("");
@@ -148,6 +152,13 @@ fn alter_keeps_replace_resets_and_like_copies() {
 }
 
 #[test]
+fn a_blank_custom_says_so_if_a_cap_stays() {
+    let manager = Scratch::new("DEF QL(A) CUSTOM(' '); ALTER QL(A) CUSTOM('CAPEXPRY(600)')");
+    assert!(manager.say("ALTER QL(A) CUSTOM(' ')").contains("CAPEXPRY(600) stays"));
+    manager.run("ALTER QL(A) CUSTOM('') CAPEXPRY(NOLIMIT)");
+}
+
+#[test]
 fn display_chooses_by_name_type_and_condition() {
     let manager =
         Scratch::new("DEF QL(APP.1); DEF QL(APP.2); DEF QA(APP.X) TARGQ(APP.2); DEF QL(OTHER)");
@@ -162,6 +173,7 @@ fn display_chooses_by_name_type_and_condition() {
     assert_eq!(names("DIS Q(*) TYPE(QALIAS)"), "APP.X");
     assert_eq!(names("DIS QS(*) TYPE(QUEUE) WHERE(CURDEPTH GT 0)"), "APP.2");
     assert_eq!(names("DIS Q(*) WHERE(TARGET LK 'APP*')"), "APP.X");
+    assert_eq!(names("DIS QL(OTHER) CURDEPTH TRIGTYPE"), "OTHER");
     let status = manager.say("DISPLAY QSTATUS(APP.2) CURDEPTH");
     assert!(
         status.split_whitespace().skip(6).eq(["QUEUE(APP.2)", "TYPE(QUEUE)", "CURDEPTH(1)"]),

@@ -96,6 +96,23 @@ fn a_capped_tap_that_nobody_reads_makes_room_by_itself() {
     eventually(|| manager.depths(["A", "B"]) == [6, 0]);
 }
 
+#[test]
+fn a_new_putter_finds_the_room_of_expired_messages() {
+    for (queue, depths) in [("B", [0, 1]), ("BEST", [0, 1]), ("MUST", [1, 1])] {
+        let manager = Scratch::new(
+            "DEF QL(B) MAXDEPTH(1); DEF QL(BEST) STREAMQ(B)
+            DEF QL(MUST) STREAMQ(B) STRMQOS(MUSTDUP)",
+        );
+        let (mut session, b) = manager.open("B");
+        session.put_with(b, &expiring(1), b"old").unwrap();
+        drop(session);
+        std::thread::sleep(Duration::from_millis(3));
+        let (mut session, queue) = manager.open(queue);
+        session.put(queue, b"new").unwrap();
+        assert_eq!(manager.depths(["MUST", "B"]), depths);
+    }
+}
+
 const FAN_OUT: &str =
     "DEF TOPIC(TRADES) TOPICSTR('trades/fx/eur'); DEF TOPIC(ROOT) TOPICSTR('trades')
     DEF QA(TAP) TARGET(TRADES) TARGTYPE(TOPIC); DEF QL(A) STREAMQ(TAP)
@@ -128,6 +145,18 @@ fn each_subscriber_gets_its_own_publication() {
         ..originals[1].descriptor.clone()
     };
     assert_eq!(risk[1], Message { descriptor: expected, body: b"trade".to_vec() });
+}
+
+#[test]
+fn a_subscription_outlives_its_topic_object_and_displays_its_correlation_id() {
+    let manager = Scratch::new(FAN_OUT);
+    manager.run("DELETE TOPIC(ROOT)");
+    let (mut session, a) = manager.open("A");
+    session.put(a, b"trade").unwrap();
+    let id = manager.messages("RISK")[0].descriptor.correlation_id.unwrap();
+    let shown = manager.say("DISPLAY SUB(RISK)");
+    assert!(shown.contains("TOPICSTR(trades/+/eur)"), "{shown}");
+    assert!(shown.contains(&format!("DESTCORL({id})").to_uppercase()), "{shown}");
 }
 
 #[test]
