@@ -51,7 +51,7 @@ impl Command {
             Self::Get(command) => command.run(),
             Self::Browse(command) => command.run(),
             Self::Replay(command) => command.run(),
-            Self::Work(command) => command.run(),
+            Self::Work(command) => return command.run(),
             Self::Qmgr(Manage::Delete { yes, manager }) => delete(&manager, yes),
         }?;
         Ok(ExitCode::SUCCESS)

@@ -1,7 +1,7 @@
 //! `tickwire work`.
 
 use super::ManagerArgs;
-use crate::report::say;
+use crate::report::{say, status};
 use crate::stop;
 use anyhow::{Context, Result, bail};
 use rustix::fs::{MemfdFlags, memfd_create};
@@ -10,7 +10,8 @@ use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitCode, Stdio};
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -38,10 +39,12 @@ struct Runner {
     manager: PathBuf,
     /// Why the program could not be started. No later job would fare better, so work stops.
     failure: OnceLock<String>,
+    /// Whether a job left the queue with a failure or a reply that no requester will see.
+    has_unheard_result: AtomicBool,
 }
 
 impl Work {
-    pub fn run(self) -> Result<()> {
+    pub fn run(self) -> Result<ExitCode> {
         let manager = self.manager.open()?;
         stop::catch_signals()?;
         let directory = manager.directory().to_owned();
@@ -49,11 +52,12 @@ impl Work {
             command: self.command,
             manager: directory,
             failure: OnceLock::new(),
+            has_unheard_result: AtomicBool::new(false),
         });
-        let shared = Arc::clone(&runner);
+        let (shared, observer) = (Arc::clone(&runner), Arc::clone(&runner));
         let workers = Workers::new(&manager, &self.queue)
             .otherwise(move |job| shared.run(job))
-            .after_each(report)
+            .after_each(move |finished| observer.note(finished))
             .threads(self.jobs.get())
             .end_when_idle_for(self.wait.unwrap_or(Duration::MAX))
             .end_when_set(stop::flag())
@@ -63,11 +67,21 @@ impl Work {
         if let Some(failure) = runner.failure.get() {
             bail!("{failure}");
         }
-        Ok(())
+        Ok(status(!runner.has_unheard_result.load(Relaxed)))
     }
 }
 
 impl Runner {
+    fn note(&self, finished: &Finished) {
+        let is_unheard = match finished.ending {
+            Ending::Done(code) => code != 0 && finished.descriptor.reply_to.is_none(),
+            Ending::Unanswered(..) => true,
+            Ending::Continued | Ending::BackedOut(_) => false,
+        };
+        self.has_unheard_result.fetch_or(is_unheard, Relaxed);
+        report(finished);
+    }
+
     fn run(&self, job: &mut Job) -> JobResult {
         let mut child = self.start(job.message()).inspect_err(|why| {
             self.failure.get_or_init(|| format!("{why:#}"));

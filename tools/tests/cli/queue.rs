@@ -191,6 +191,9 @@ fn work_passes_the_message_as_input_and_replies_with_output_and_code() {
     site.run("put JOBS", "kept").expect(0, "");
     site.run("work JOBS -- no-such-program", "").expect(1, "cannot run no-such-program");
     assert_eq!(site.output("work JOBS --wait 0s -- cat"), "kept");
+
+    site.run("put JOBS", "nobody hears of my failure").expect(0, "");
+    site.work("JOBS --wait 0s", "exit 4").wait().expect(3, "returned 4");
 }
 
 #[test]
