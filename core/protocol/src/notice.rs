@@ -37,6 +37,13 @@ pub enum Notice {
         /// Bytes in the sender's full frames.
         frame_size: usize,
     },
+    /// A publisher of a wanted topic was heard, but has not answered for the peer timeout.
+    JoinUnanswered {
+        /// The topic.
+        topic: String,
+        /// The publisher.
+        address: SocketAddr,
+    },
     /// The kernel refused a segmented send, so frames now leave one by one.
     OffloadDisabled {
         /// The kernel's error.
@@ -73,6 +80,11 @@ impl fmt::Display for Notice {
                 "heartbeats arrive between here and {peer} but data does not: the path's MTU is \
                  probably too small for frames of {frame_size} bytes; set mtu= on the sender's \
                  channel to the smallest MTU on the path"
+            ),
+            Self::JoinUnanswered { topic, address } => write!(
+                f,
+                "{address} published {topic}, but none of it was received: either it closed before \
+                 this subscriber could join, or a firewall or route stops unicast between the two"
             ),
             Self::OffloadDisabled { cause } => {
                 write!(f, "segmentation offload failed ({cause}); frames now leave one by one")

@@ -162,7 +162,7 @@ impl Connection {
             return;
         }
         self.receiver.close(now, outputs, wire);
-        let has_all = !self.is_given_up && self.has_delivered();
+        let has_all = !self.is_given_up && self.has_delivered() && !self.is_unserved();
         for _ in 0..FAREWELLS {
             self.tell(if has_all { Body::Close } else { Body::Reset }, outputs);
         }
@@ -176,6 +176,12 @@ impl Connection {
             let progress = self.sender.progress(stream);
             progress.received == progress.accepted || self.sender.is_refused(stream)
         })
+    }
+
+    /// Whether there are queues, and the peer serves none of them.
+    fn is_unserved(&self) -> bool {
+        let mut streams = self.sender.streams().peekable();
+        streams.peek().is_some() && streams.all(|(stream, _)| self.sender.is_refused(stream))
     }
 
     /// Whether waiting longer could still take a message out of doubt.

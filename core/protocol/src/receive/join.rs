@@ -34,12 +34,17 @@ impl Receiver {
             Body::Heartbeat(heartbeat, names) if self.has_room(now) => {
                 let join = self.join(now, from, packet, &heartbeat);
                 outputs.queue(from, packet.answer(Body::Join(join, names)));
+                if self.session.cast == Cast::Group {
+                    let due = now + self.session.settings.peer_timeout;
+                    self.unanswered.watch(key, names.name, from, due);
+                }
             }
             Body::Welcome(welcome, names)
                 if self.cookies.accepts(now, from, cookie_subject(packet), welcome.cookie)
                     && self.wants(names)
                     && self.has_room(now) =>
             {
+                self.unanswered.answered(key);
                 return self.admit(now, from, packet, &welcome, names);
             }
             _ => {}

@@ -9,6 +9,7 @@ mod status;
 mod stream;
 mod subscription;
 mod survey;
+mod unanswered;
 mod window;
 
 pub use labels::Labels;
@@ -23,6 +24,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::net::SocketAddr;
 use stream::{Incoming, Next, Told};
 use subscription::Subscription;
+use unanswered::Unanswered;
 
 /// The most sources that one subscriber follows at once.
 pub const MAX_SOURCES: usize = 32_768;
@@ -90,6 +92,7 @@ pub struct Receiver {
     last_slot: usize,
     /// Streams whose names no pattern selects.
     unwanted: HashSet<Key>,
+    unanswered: Unanswered,
     queries: TokenBucket,
     last_query: (Key, Time),
     retired: VecDeque<usize>,
@@ -142,6 +145,7 @@ impl Receiver {
             slots: HashMap::new(),
             last_slot: 0,
             unwanted: HashSet::new(),
+            unanswered: Unanswered::default(),
             queries: TokenBucket::new(QUERIES_PER_SECOND, 64),
             last_query: Default::default(),
             retired: VecDeque::new(),
@@ -251,6 +255,7 @@ impl Receiver {
         if let Some(subscription) = &mut self.subscription {
             subscription.poll(now, outputs);
         }
+        self.unanswered.poll(now, outputs);
         for _ in 0..SOURCES_PER_TURN {
             let Some(slot) = self.schedule.pop_due(now) else { break };
             let deadline = self.sources[slot].poll_timers(now, &self.session, outputs);
@@ -265,7 +270,7 @@ impl Receiver {
     #[inline]
     pub fn deadline(&self) -> Time {
         let renewal = self.subscription.as_ref().map_or(Time::NEVER, Subscription::deadline);
-        self.schedule.deadline().min(renewal)
+        self.schedule.deadline().min(renewal).min(self.unanswered.deadline())
     }
 
     /// The next event, without consuming it.

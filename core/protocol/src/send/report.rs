@@ -88,7 +88,9 @@ impl Sender {
         // Subscribers that are not waited for still get a moment to hear of the end.
         let is_heard = self.members(stream).any(|member| member.standing == Standing::Present);
         let grace = outgoing.ended_at + self.session.settings.join_time;
-        outgoing.quiet_from(&self.session).max(if is_heard { grace } else { Time::ZERO })
+        // One that ends empty has still to be met by those that wait for it.
+        let met_by = outgoing.quiet_from(&self.session).max(outgoing.discovery.until);
+        met_by.max(if is_heard { grace } else { Time::ZERO })
     }
 
     /// What would stay unconfirmed if the stream were removed now. A subscriber that said goodbye,
