@@ -1,29 +1,48 @@
 //! What the application and the loop both know of one outgoing queue.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use tickwire_protocol::{Progress, Refusal};
+use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
+use tickwire_protocol::{Progress, QueueId, Refusal};
 
 const SHUT: u64 = 1 << 63;
+const PARKED: u64 = 1 << 62;
+const COUNT: u64 = PARKED - 1;
 
 /// Numbers a queue's messages, and lets the loop stop the numbering at an exact point. So every
 /// send either fails or is listed in the `Disconnected` event, whatever the threads' timing.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Gate {
     count: AtomicU64,
     /// Whether the present peer does not serve the queue.
     is_refused: AtomicBool,
     /// Where the queue stood at the end of the latest connection that it had messages for.
     ending: Mutex<Progress>,
+    id: QueueId,
+    alarm: mpsc::Sender<QueueId>,
 }
 
 impl Gate {
+    pub fn new(id: QueueId, alarm: mpsc::Sender<QueueId>) -> Self {
+        Self { count: 0.into(), is_refused: false.into(), ending: Mutex::default(), id, alarm }
+    }
+
     /// Numbers the next message, unless the gate is shut.
     #[inline]
     pub fn pass(&self) -> Result<u64, Refusal> {
-        let next = |count| (count & SHUT == 0).then_some(count + 1);
+        let next = |count| (count & SHUT == 0).then_some((count & COUNT) + 1);
         let passed = self.count.fetch_update(Ordering::AcqRel, Ordering::Acquire, next);
-        passed.map_err(|_| Refusal::Disconnected)
+        let count = passed.map_err(|_| Refusal::Disconnected)?;
+        if count & PARKED != 0 {
+            // It fails only once the end is gone, and closing shuts the gate before that.
+            let _ = self.alarm.send(self.id);
+        }
+        Ok(count & COUNT)
+    }
+
+    /// Has the next message raise the alarm. False unless exactly `count` have passed.
+    pub fn park(&self, count: u64) -> bool {
+        let parked = |state| (state & COUNT == count).then_some(state | PARKED);
+        self.count.fetch_update(Ordering::AcqRel, Ordering::Acquire, parked).is_ok()
     }
 
     /// Why no message should be written now.
@@ -40,7 +59,7 @@ impl Gate {
 
     /// The number of the next message.
     pub fn count(&self) -> u64 {
-        self.count.load(Ordering::Acquire) & !SHUT
+        self.count.load(Ordering::Acquire) & COUNT
     }
 
     /// Turns messages away until the connection ends.
@@ -50,7 +69,7 @@ impl Gate {
 
     /// Lets no more messages through, and returns the count.
     pub fn shut(&self) -> u64 {
-        let count = self.count.fetch_or(SHUT, Ordering::AcqRel) & !SHUT;
+        let count = self.count.fetch_or(SHUT, Ordering::AcqRel) & COUNT;
         self.is_refused.store(false, Ordering::Relaxed);
         count
     }

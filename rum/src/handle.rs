@@ -62,7 +62,7 @@ impl Listener {
     /// Ends the connection to `peer` now. Its `Disconnected` event follows.
     pub fn disconnect(&mut self, peer: &Peer) {
         let peer = peer.clone();
-        self.remote.call(move |pump| pump.end.disconnect(&peer));
+        self.remote.call(move |pump| pump.disconnect(&peer));
     }
 }
 

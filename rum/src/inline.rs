@@ -239,14 +239,15 @@ impl<Side> Rum<Side> {
         self.station.backend_reason()
     }
 
-    /// A listener on a wildcard address may answer from another than the one that was dialled.
-    /// A socket that is connected there would not hear its successor.
+    /// A connected socket is faster, but hears only the address that was dialled. A listener on a
+    /// wildcard address may answer from another, so it stays connected only while its peer does.
+    /// On IPv6 it never is, since Linux keeps the peer's address after a disconnect.
     #[inline]
-    fn connect_socket(&mut self) {
+    fn fit_socket(&mut self) {
         let dialled = self.station.address();
-        if !self.is_socket_connected && self.peers().any(|peer| peer.address == dialled) {
-            self.is_socket_connected = true;
-            self.station.prefer(dialled);
+        let is_open = dialled.is_ipv4() && self.peers().any(|peer| peer.address == dialled);
+        if std::mem::replace(&mut self.is_socket_connected, is_open) != is_open {
+            self.station.prefer(is_open.then_some(dialled));
         }
     }
 }
@@ -260,21 +261,20 @@ impl<Side> Endpoint for Rum<Side> {
     #[inline]
     fn transmit(&mut self, now: Time) -> usize {
         self.station.report(now, &self.links);
-        self.station.transmit(now, self.links.deadline(), |outputs, wire| {
+        let work = self.station.transmit(now, self.links.deadline(), |outputs, wire| {
             self.links.poll_transmit(now, outputs, wire);
-        })
+        });
+        if work > 0 && self.role == Role::Visit {
+            self.fit_socket();
+        }
+        work
     }
 
     #[inline]
     fn receive(&mut self, now: Time) -> usize {
         self.last_turn = now;
-        let work = self
-            .station
-            .receive(|from, packet, outputs| self.links.handle_packet(now, from, packet, outputs));
-        if work > 0 && self.role == Role::Visit {
-            self.connect_socket();
-        }
-        work
+        self.station
+            .receive(|from, packet, outputs| self.links.handle_packet(now, from, packet, outputs))
     }
 
     fn prepare_to_sleep(&mut self, now: Time) -> Time {

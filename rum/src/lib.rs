@@ -10,6 +10,7 @@ mod acknowledger;
 mod gate;
 mod handle;
 pub mod inline;
+mod outgoing;
 mod pump;
 mod queue;
 

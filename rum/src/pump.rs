@@ -1,8 +1,9 @@
 //! The background loop's side of a handle: moves messages between the rings and the inline end.
 
 use crate::gate::Gate;
-use crate::inline;
+use crate::outgoing::Queues;
 use crate::queue::{Line, Owner, Stage};
+use crate::{Listening, inline};
 use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,51 +18,20 @@ pub(crate) struct Pump<Side> {
     pub end: inline::Rum<Side>,
     pub has_connected: bool,
     feed: Events,
-    queues: Vec<Outgoing>,
+    queues: Queues,
 }
 
-#[derive(Debug)]
-struct Outgoing {
-    id: QueueId,
-    name: String,
-    /// Nothing for a dialler, whose queues outlive its connections.
-    peer: Option<Peer>,
-    drain: Drain,
-    gate: Arc<Gate>,
-    /// The number of the first message in the ring.
-    next: u64,
-    /// Messages before this one can no longer be delivered, and are reported as unsent.
-    void_before: u64,
-}
-
-impl Outgoing {
-    fn goes_to(&self, peer: &Peer) -> bool {
-        self.peer.as_ref().is_none_or(|own| own == peer)
-    }
-
-    /// Moves messages from the ring into the send log, and returns how many.
-    #[inline]
-    fn pump<Side>(&mut self, end: &mut inline::Rum<Side>) -> usize {
-        self.drain.pump(|_, message| {
-            if self.next >= self.void_before {
-                // Events may wait behind unread messages, and senders must not wait for them.
-                match end.try_send(self.id, message) {
-                    Err(Error::Refused(Refusal::Disconnected)) => {
-                        self.void_before = self.gate.shut()
-                    }
-                    Err(Error::Refused(Refusal::NotServed)) => self.gate.refuse(),
-                    sent => drop(sent?),
-                }
-            }
-            self.next += 1;
-            Ok(())
-        })
+impl Pump<Listening> {
+    /// Ends the connection to `peer` now.
+    pub fn disconnect(&mut self, peer: &Peer) {
+        self.take_last_messages();
+        self.end.disconnect(peer);
     }
 }
 
 impl<Side> Pump<Side> {
     pub fn new(end: inline::Rum<Side>, feed: Events) -> Self {
-        Self { end, has_connected: false, feed, queues: Vec::new() }
+        Self { end, has_connected: false, feed, queues: Queues::new() }
     }
 
     /// Opens a queue that `drain` feeds for as long as its peer, or a dialler, lasts.
@@ -71,19 +41,23 @@ impl<Side> Pump<Side> {
         name: String,
         drain: Drain,
     ) -> Result<(QueueId, Arc<Gate>)> {
-        let (id, gate) = (self.end.open_queue(peer.as_ref(), &name)?, Arc::<Gate>::default());
-        let queue = Outgoing { id, name, peer, drain, gate: gate.clone(), next: 0, void_before: 0 };
-        self.queues.push(queue);
-        Ok((id, gate))
+        let id = self.end.open_queue(peer.as_ref(), &name)?;
+        Ok((id, self.queues.add(id, name, peer, drain)))
     }
 
     /// Whether messages wait in a ring.
-    pub fn has_backlog(&self) -> bool {
-        self.queues.iter().any(|queue| !queue.drain.is_empty())
+    pub fn has_backlog(&mut self) -> bool {
+        self.queues.has_backlog()
+    }
+
+    /// A farewell says whether the peer has everything, so it must know of what is in the rings.
+    fn take_last_messages(&mut self) {
+        self.queues.pump(tickwire_reactor::now(), &mut self.end);
     }
 
     /// Disconnects at once, and returns how each connection ended.
     pub fn shut(&mut self) -> Vec<Disconnect> {
+        self.take_last_messages();
         let mut over = self.end.shut();
         over.iter_mut().for_each(|disconnect| self.complete(disconnect));
         over
@@ -97,7 +71,7 @@ impl<Side> Pump<Side> {
 
     /// Stops the peer's queues, and adds what is left in their rings to what is in doubt.
     fn complete(&mut self, disconnect: &mut Disconnect) {
-        for queue in self.queues.iter_mut().filter(|queue| queue.goes_to(&disconnect.peer)) {
+        for queue in self.queues.to(&disconnect.peer) {
             queue.void_before = queue.gate.shut();
             let progress = self.end.progress(queue.id).unwrap_or_default();
             let progress = Progress { accepted: queue.void_before, ..progress };
@@ -120,8 +94,8 @@ impl<Side> Pump<Side> {
                     self.feed.push_event(LinkEvent::Connected(peer))
                 }
                 LinkEvent::Refused(peer, name) => {
-                    let is_it = |queue: &&Outgoing| queue.goes_to(&peer) && queue.name == name;
-                    self.queues.iter().filter(is_it).for_each(|queue| queue.gate.refuse());
+                    let refused = self.queues.to(&peer).filter(|queue| queue.name == name);
+                    refused.for_each(|queue| queue.gate.refuse());
                     self.feed.push_event(LinkEvent::Refused(peer, name))
                 }
                 LinkEvent::Disconnected(mut disconnect) => {
@@ -135,8 +109,8 @@ impl<Side> Pump<Side> {
             }
             self.end.links.consume(now, step, &mut self.end.station.outputs.counters);
             if let Some(peer) = gone {
-                self.queues.retain(|queue| queue.peer.as_ref() != Some(&peer));
-                for queue in self.queues.iter().filter(|queue| queue.peer.is_none()) {
+                self.queues.forget(&peer);
+                for queue in self.queues.to(&peer) {
                     self.end.links.skip_to(now, queue.id, queue.void_before);
                 }
             }
@@ -147,7 +121,7 @@ impl<Side> Pump<Side> {
 
 impl<Side> Endpoint for Pump<Side> {
     fn transmit(&mut self, now: Time) -> usize {
-        let moved: usize = self.queues.iter_mut().map(|queue| queue.pump(&mut self.end)).sum();
+        let moved = self.queues.pump(now, &mut self.end);
         // Pumping may have taken long, and sent frames at later times than `now`.
         moved + self.end.transmit(if moved > 0 { tickwire_reactor::now() } else { now })
     }
@@ -160,7 +134,7 @@ impl<Side> Endpoint for Pump<Side> {
         if self.end.has_event() {
             self.feed.await_room();
         }
-        if self.forward(now) > 0 || self.queues.iter().any(|queue| queue.drain.has_work()) {
+        if self.forward(now) > 0 || self.queues.has_work() {
             return now;
         }
         self.end.prepare_to_sleep(now)

@@ -171,8 +171,8 @@ impl Station {
         self.choice.reason.clone()
     }
 
-    /// From now on all traffic is with `peer`.
-    pub fn prefer(&mut self, peer: SocketAddr) {
+    /// From now on all traffic is with `peer`, or with anybody again.
+    pub fn prefer(&mut self, peer: Option<SocketAddr>) {
         self.port.prefer(peer);
     }
 

@@ -44,7 +44,7 @@ impl Port for Lossy {
         self.port.flush()
     }
 
-    fn prefer(&mut self, peer: SocketAddr) {
+    fn prefer(&mut self, peer: Option<SocketAddr>) {
         self.port.prefer(peer);
     }
 

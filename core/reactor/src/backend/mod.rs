@@ -26,7 +26,7 @@ pub(crate) trait Port: Wire + Debug {
     fn receive(&mut self, sink: &mut dyn FnMut(SocketAddr, &[u8])) -> usize;
 
     /// From now on all traffic is with `peer`. This is only a hint.
-    fn prefer(&mut self, peer: SocketAddr);
+    fn prefer(&mut self, peer: Option<SocketAddr>);
 
     /// Takes what has happened to sends since the last call.
     fn take_report(&mut self) -> SendReport;

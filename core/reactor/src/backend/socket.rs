@@ -52,6 +52,23 @@ pub(crate) fn bind(
     Ok(socket)
 }
 
+/// Undoes `connect`, on IPv4. The kernel then forgets the device, and a port that it chose itself.
+pub(super) fn disconnect(socket: &Socket) -> io::Result<()> {
+    let own =
+        || socket.local_addr()?.as_socket().ok_or(io::Error::from(io::ErrorKind::InvalidData));
+    let (port, device) = (own()?.port(), socket.device()?);
+    let nobody = libc::sockaddr { sa_family: libc::AF_UNSPEC as _, sa_data: [0; 14] };
+    // SAFETY: the kernel reads the address, whose length this is.
+    check(unsafe { libc::connect(socket.as_raw_fd(), &nobody, size_of_val(&nobody) as _) })?;
+    socket.bind_device(device.as_deref())?;
+    let mut address = own()?;
+    if address.port() == port {
+        return Ok(());
+    }
+    address.set_port(port);
+    socket.bind(&address.into())
+}
+
 /// Makes `socket` send its multicast through `interface`.
 pub(crate) fn send_multicast(socket: &Socket, interface: &Interface, ttl: u8) -> io::Result<()> {
     match interface.address {

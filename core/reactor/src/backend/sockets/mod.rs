@@ -73,7 +73,7 @@ impl Port for SocketPort {
         }
     }
 
-    fn prefer(&mut self, peer: SocketAddr) {
+    fn prefer(&mut self, peer: Option<SocketAddr>) {
         self.transmitter.prefer(&self.socket, peer);
     }
 

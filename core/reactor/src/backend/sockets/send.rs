@@ -1,7 +1,7 @@
 //! Sending: runs by segmentation offload, straight from the send log; lone datagrams in batches.
 
 use crate::backend::SendReport;
-use crate::backend::socket::check;
+use crate::backend::socket::{check, disconnect};
 use socket2::{SockAddr, Socket};
 use std::net::SocketAddr;
 use std::ops::Range;
@@ -53,10 +53,13 @@ pub(crate) struct Transmitter {
 }
 
 impl Transmitter {
-    pub fn prefer(&mut self, courier: &impl Courier, peer: SocketAddr) {
+    pub fn prefer(&mut self, courier: &impl Courier, peer: Option<SocketAddr>) {
         self.flush(courier);
         // On failure datagrams go on naming their destinations.
-        self.connected = courier.socket().connect(&peer.into()).is_ok().then_some(peer);
+        self.connected = peer.filter(|&peer| courier.socket().connect(&peer.into()).is_ok());
+        if peer.is_none() {
+            self.report.last_error = disconnect(courier.socket()).err();
+        }
     }
 
     #[inline]

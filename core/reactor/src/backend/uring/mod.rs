@@ -51,7 +51,7 @@ impl Port for UringPort {
         self.seat.ring.borrow_mut().receive(self.seat.index, sink)
     }
 
-    fn prefer(&mut self, peer: SocketAddr) {
+    fn prefer(&mut self, peer: Option<SocketAddr>) {
         self.transmitter.prefer(&self.seat, peer);
     }
 

@@ -139,7 +139,7 @@ impl Port for XdpPort {
         self.kernel.receive(sink) + self.device.borrow_mut().receive(self.inbox, sink)
     }
 
-    fn prefer(&mut self, peer: SocketAddr) {
+    fn prefer(&mut self, peer: Option<SocketAddr>) {
         self.kernel.prefer(peer);
     }
 
