@@ -12,7 +12,8 @@ use std::ops::Range;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 use tickwire::{
-    Address, Channel, DEFAULT_CHANNEL, Error, Notice, Publisher, Quorum, SubscriberStatus, Topic,
+    Address, Backend, Channel, DEFAULT_CHANNEL, Error, Notice, Publisher, Quorum, SubscriberStatus,
+    Topic,
 };
 
 /// A subscriber is named once it has held the publisher up this long, and then at each reminder.
@@ -174,6 +175,11 @@ impl Publication {
         while !stop::is_requested() {
             match self.publisher.send_to(route, message, TICK) {
                 Err(Error::WouldBlock) => self.attend(|subscriber| subscriber.is_holding),
+                // A notice says that sends are failing. A link that is down may come back.
+                Err(Error::Io { .. }) if self.publisher.backend() != Backend::Shm => {
+                    std::thread::sleep(TICK);
+                    self.say_notices();
+                }
                 Err(error) => return Err(error.into()),
                 Ok(_) => {
                     self.sent.add(message);

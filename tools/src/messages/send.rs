@@ -151,7 +151,9 @@ impl Delivery {
                     self.is_refused = true;
                 }
                 Some(LinkEvent::Disconnected(disconnect)) => {
-                    self.link = None;
+                    // It may have dialled again, and a new listener must not take that for an
+                    // empty stream. Nothing was sent on it, so nothing more is in doubt.
+                    let _ = self.link.take().map(|(connection, _queue)| connection.abort());
                     self.account_for(&disconnect);
                 }
             }

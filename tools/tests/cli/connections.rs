@@ -135,7 +135,7 @@ fn a_restarted_receiver_gets_nothing_of_the_old_stream() {
     receiver.signal(Signal::KILL);
     receiver.wait();
     sender.feed(b"second\n");
-    let successor = Run::start(&network[1], &command("recv --follow --count 1"));
+    let successor = Run::start(&network[1], &command("recv"));
     sender.wait().expect(3, "to 1 were sent but not confirmed");
     Run::start_on(&network[0], &command("send"), b"new\n").finish().expect(0, "1 processed");
     assert_eq!(successor.finish().expect(0, "0 lost").output, b"new\n");

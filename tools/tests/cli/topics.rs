@@ -225,3 +225,21 @@ fn a_killed_subscriber_is_reported_and_its_successor_catches_up() {
     publisher.finish().expect(3, "to 1 were not confirmed by 10.0.0.2:");
     assert_eq!(successor.finish().expect(0, "0 lost").output, b"second\n");
 }
+
+#[test]
+fn a_publisher_outlasts_an_outage_of_its_own_link() {
+    require_hosts!();
+    let network = Network::bridged(2).unwrap();
+    let channel = format!("{GROUP}&{SHORT_TIMEOUT}");
+    let (mut publisher, subscriber) = under_way(&network, &channel, " --follow --count 21");
+    network[0].eth0().set_up(false).unwrap();
+    publisher.wait_for_log("fell silent");
+    for _ in 0..20 {
+        publisher.feed(b"later\n");
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    network[0].eth0().set_up(true).unwrap();
+    publisher.wait_for_log("sends work again");
+    subscriber.wait_for_output(21 * 6);
+    assert!(publisher.finish().log.contains("published 21 messages"));
+}
