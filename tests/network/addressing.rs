@@ -8,7 +8,7 @@ use tickwire_hosts::Network;
 
 on_each_backend!(
     groups_that_share_a_port_stay_apart,
-    a_hundred_groups_work_on_one_loop,
+    a_hundred_groups_work_on_one_loop + xdp,
     a_source_specific_join_hears_only_its_sources,
     an_interface_is_named_by_name_address_or_subnet,
     a_wrong_interface_is_refused_with_the_candidates,
@@ -167,6 +167,7 @@ fn a_wildcard_listener_is_reached_at_any_address(io: Io) {
             for dialled in [first, second] {
                 let mut anywhere = listener(&net[0], &at(wildcard));
                 let mut connection = connection(&net[1], &at(dialled));
+                let port = connection.local_address().unwrap().port();
                 let mut queue = connection.queue("q").unwrap();
                 stream(&mut queue, [&mut anywhere], 0..100);
                 anywhere.close().unwrap();
@@ -175,6 +176,11 @@ fn a_wildcard_listener_is_reached_at_any_address(io: Io) {
                 // Its successor may answer from another address than it did.
                 let mut exact = listener(&net[0], &at(dialled));
                 stream(&mut queue, [&mut exact], 100..200);
+                exact.close().unwrap();
+                expect_disconnect(&mut connection);
+                let mut anywhere = listener(&net[0], &at(wildcard));
+                stream(&mut queue, [&mut anywhere], 200..300);
+                assert_eq!(connection.local_address().unwrap().port(), port);
             }
         }
     });

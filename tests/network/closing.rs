@@ -5,8 +5,8 @@ use crate::support::*;
 use std::thread;
 use std::time::Instant;
 use tickwire::{
-    Connection, DisconnectReason, Error, Event, EventLoop, Idle, InDoubt, Listener, Publisher,
-    Quorum, Refusal, Result, Topic, inline,
+    Connection, DisconnectReason, Error, Event, EventLoop, Idle, InDoubt, LinkEvent, Listener,
+    Publisher, Quorum, Refusal, Result, Topic, inline,
 };
 use tickwire_hosts::Network;
 
@@ -16,6 +16,9 @@ on_each_backend!(
     a_publisher_that_panics_vanishes,
     closing_a_connection_repairs_its_last_message,
     closing_a_connection_reports_what_is_in_doubt,
+    a_hasty_close_never_passes_for_a_whole_stream,
+    closing_with_no_queue_served_is_no_clean_end,
+    closing_an_empty_publisher_waits_to_be_met,
     closing_reports_a_disconnect_that_was_never_read,
     dropping_is_bounded_when_peers_are_dead,
     dropping_does_not_confirm_the_message_in_hand,
@@ -87,19 +90,57 @@ fn closing_a_connection_repairs_its_last_message(io: Io) {
 
 fn closing_a_connection_reports_what_is_in_doubt(io: Io) {
     let net = Network::pair().unwrap();
-    let (mut listener, mut connection) = connected(&net, &io.unicast("close-timeout=100ms"));
+    let channel = io.unicast("close-timeout=100ms&peer-timeout=1m");
+    let (mut listener, mut connection) = connected(&net, &channel);
     let mut queue = connection.queue("q").unwrap();
-    let accepted = queue.fill(0);
+    queue.send_run(0..10);
+    queue.wait_until_received(PATIENCE).unwrap();
+    // With no more word of the window, this can never leave whole, whoever stalls and when.
+    net[1].set_udp_loss(1.0).unwrap();
+    queue.send(&vec![0; tickwire::MAX_MESSAGE_LEN]).unwrap();
+    let accepted = queue.fill(11);
     let [open] = &in_doubt(connection.close())[..] else { panic!("one queue is in doubt") };
-    assert_eq!(open.sequences(), 0..accepted);
-    assert!(!open.unsent.is_empty());
+    assert_eq!((&open.received, &open.unsent), (&(0..10), &(10..accepted)));
     assert!(matches!(queue.try_send(b""), Err(Error::Refused(Refusal::Ended))));
 
     // The listener has what is said to have reached it, and learns that this is not all.
-    listener.expect_run(open.received.clone());
-    let (end, disconnect) = read_until_disconnect(&mut listener, open.received.end);
-    assert!(end <= open.unsent.start);
-    assert_eq!(disconnect.reason, DisconnectReason::Reset);
+    let (end, disconnect) = read_until_disconnect(&mut listener, 0);
+    assert_eq!((end, disconnect.reason), (10, DisconnectReason::Reset));
+}
+
+fn a_hasty_close_never_passes_for_a_whole_stream(io: Io) {
+    let (net, channel) = (Network::pair().unwrap(), io.unicast("close-timeout=0s"));
+    let (mut listener, mut connection) = connected(&net, &channel);
+    for _ in 0..200 {
+        let peer = expect_peer(&mut listener);
+        listener.send(&peer, "q", &message(0)).unwrap();
+        listener.disconnect(&peer);
+        expect_disconnect(&mut listener);
+        let (end, disconnect) = read_until_disconnect(&mut connection, 0);
+        assert!(end == 1 || disconnect.reason == DisconnectReason::Reset, "{disconnect:?}");
+    }
+}
+
+fn closing_with_no_queue_served_is_no_clean_end(io: Io) {
+    let (net, channel) = (Network::pair().unwrap(), io.unicast(""));
+    let mut listener = net[0].run(|| Listener::open(&channel, "orders").unwrap());
+    let mut connection = connection(&net[1], &channel);
+    connection.queue("typo").unwrap().send(b"").ok();
+    wait_until(|| matches!(connection.try_recv(), Some(LinkEvent::Refused(..))));
+    drop(connection);
+    assert_eq!(expect_disconnect(&mut listener).reason, DisconnectReason::Reset);
+}
+
+fn closing_an_empty_publisher_waits_to_be_met(io: Io) {
+    let (net, channel) =
+        (Network::pair().unwrap(), io.group("join-time=1m&peer-timeout=2m&close-timeout=0s"));
+    let mut subscriber = subscriber(&net[1], &channel);
+    net[1].set_udp_loss(1.0).unwrap();
+    let mut publisher = publisher(&net[0], &channel);
+    assert!(!publisher.wait_until_finished(MOMENT));
+    net[1].set_udp_loss(0.0).unwrap();
+    assert!(matches!(subscriber.recv_timeout(PATIENCE), Some(Event::SourceUp(_))));
+    expect_end(&mut subscriber);
 }
 
 fn closing_reports_a_disconnect_that_was_never_read(io: Io) {

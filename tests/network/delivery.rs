@@ -8,10 +8,10 @@ use tickwire_hosts::Network;
 on_each_backend!(
     a_topic_arrives_whole_under_loss,
     a_queue_arrives_whole_under_loss,
-    a_topic_carries_every_size,
-    a_queue_carries_every_size,
-    inline_topics_carry_every_size,
-    inline_queues_carry_every_size,
+    a_topic_carries_every_size + xdp,
+    a_queue_carries_every_size + xdp,
+    inline_topics_carry_every_size + xdp,
+    inline_queues_carry_every_size + xdp,
     a_small_socket_buffer_never_overflows,
 );
 

@@ -10,9 +10,9 @@ use tickwire_hosts::Network;
 
 on_each_backend!(
     a_silent_peer_is_noticed_with_the_exact_messages_in_doubt,
-    every_send_from_another_thread_fails_or_is_accounted_for,
+    every_send_from_another_thread_fails_or_is_accounted_for + xdp,
     a_restarted_listener_gets_nothing_that_was_meant_for_the_old_one,
-    a_listener_can_send_a_peer_away,
+    a_listener_can_send_a_peer_away + xdp,
     one_dead_peer_costs_the_others_nothing,
 );
 

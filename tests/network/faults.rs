@@ -5,7 +5,7 @@ use crate::support::*;
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 use tickwire::{DisconnectReason, Error, Event, Notice, Topic};
-use tickwire_hosts::Network;
+use tickwire_hosts::{Host, Network};
 
 on_each_backend!(
     failing_offload_falls_back_with_one_notice,
@@ -14,10 +14,11 @@ on_each_backend!(
     a_short_outage_is_noticed_and_loses_nothing,
     #[ignore = "needs nft"]
     a_firewall_that_refuses_for_a_while_loses_nothing,
-    a_topic_recovers_from_a_long_outage,
-    a_connection_recovers_from_a_long_outage,
+    a_publisher_that_cannot_be_joined_is_named,
+    a_topic_recovers_from_a_long_outage + xdp,
+    a_connection_recovers_from_a_long_outage + xdp,
     #[ignore = "needs tc"]
-    a_bottleneck_is_filled_with_goodput,
+    a_bottleneck_carries_goodput,
 );
 
 fn failing_offload_falls_back_with_one_notice(io: Io) {
@@ -122,6 +123,16 @@ fn a_firewall_that_refuses_for_a_while_loses_nothing(io: Io) {
     });
 }
 
+fn a_publisher_that_cannot_be_joined_is_named(io: Io) {
+    let (net, channel) = (Network::pair().unwrap(), io.group("peer-timeout=1s"));
+    net[0].set_udp_loss(1.0).unwrap();
+    let subscriber = subscriber(&net[1], &channel);
+    publisher(&net[0], &channel).send_run(0..1);
+    let notice = wait_for(|| subscriber.notice());
+    let Notice::JoinUnanswered { topic, address } = &notice else { panic!("{notice}") };
+    assert_eq!((topic.as_str(), address.ip()), ("topic", net[0].ipv4().into()));
+}
+
 fn a_topic_recovers_from_a_long_outage(io: Io) {
     let net = Network::bridged(2).unwrap();
     let (mut publisher, mut subscriber) = joined(&net, &io.group("peer-timeout=1s"));
@@ -159,28 +170,33 @@ fn a_connection_recovers_from_a_long_outage(io: Io) {
     stream(&mut queue, [&mut listener], 10..100);
 }
 
-/// Streams 12 MB at a time, until a busy machine has left one go undisturbed.
-fn expect_goodput(sink: &mut impl Sink, tap: &mut impl Tap) {
-    let goodputs = (0..10).map(|go| {
-        let (run, start) = (go * 8000..(go + 1) * 8000, Instant::now());
-        stream(sink, [&mut *tap], run.clone());
-        let seconds = start.elapsed().as_secs_f64();
-        run.map(|sequence| message(sequence).len() * 8).sum::<usize>() as f64 / seconds
-    });
-    let mut goodputs = goodputs.inspect(|bits| eprintln!("goodput: {:.1} Mbit/s", bits / 1e6));
-    assert!(goodputs.any(|bits| bits >= 80e6));
+fn bytes_arrived(host: &Host) -> usize {
+    let table = host.run(|| std::fs::read_to_string("/proc/thread-self/net/dev").unwrap());
+    let (_, figures) = table.split_once("eth0:").unwrap();
+    figures.split_whitespace().next().unwrap().parse().unwrap()
 }
 
-fn a_bottleneck_is_filled_with_goodput(io: Io) {
+/// Streams 12 MB to `host`. A slow processor may leave the bottleneck idle, so this judges what
+/// passes through it; the simulator shows that it is kept full.
+fn expect_goodput(sink: &mut impl Sink, tap: &mut impl Tap, host: &Host) {
+    let (before, start) = (bytes_arrived(host), Instant::now());
+    stream(sink, [tap], 0..8000);
+    assert!(start.elapsed() > Duration::from_millis(900), "there is no bottleneck");
+    let useful: usize = (0..8000).map(|sequence| message(sequence).len()).sum();
+    let passed = bytes_arrived(host) - before;
+    assert!(useful * 10 >= passed * 8, "only {useful} of {passed} bytes were useful");
+}
+
+fn a_bottleneck_carries_goodput(io: Io) {
     let net = Network::bridged(2).unwrap();
     net.set_segmentation_offload(false).unwrap();
     for host in 0..2 {
         net.far_end(host).limit_rate(100_000_000, Duration::from_millis(5)).unwrap();
     }
     let (mut publisher, mut subscriber) = joined(&net, &io.group(""));
-    expect_goodput(&mut publisher, &mut subscriber);
+    expect_goodput(&mut publisher, &mut subscriber, &net[1]);
     let (mut listener, mut connection) = connected(&net, &io.unicast(""));
-    expect_goodput(&mut connection.queue("q").unwrap(), &mut listener);
+    expect_goodput(&mut connection.queue("q").unwrap(), &mut listener, &net[0]);
     for sent in [publisher.counters(), connection.counters()] {
         assert!(sent.repairs_sent * 5 < sent.frames_sent, "{sent:?}");
     }

@@ -84,14 +84,14 @@ fn sleeping_loops_miss_no_wake_up(io: Io) {
     let (mut publisher, mut subscriber) = joined(&net, &io.group("peer-timeout=1day"));
     let (mut listener, mut connection) = connected(&net, &io.unicast("peer-timeout=1day"));
     let mut queue = connection.queue("q").unwrap();
-    let start = Instant::now();
     for sequence in 0..2000 {
+        let start = Instant::now();
         publisher.send_run(sequence..sequence + 1);
         subscriber.expect_run(sequence..sequence + 1);
         queue.send_run(sequence..sequence + 1);
         listener.expect_run(sequence..sequence + 1);
+        assert!(start.elapsed() < PATIENCE, "a wait ended only by its timeout");
     }
-    assert!(start.elapsed() < PATIENCE, "a wait ended only by its timeout");
 }
 
 fn a_loop_nests_in_another_poll(io: Io) {

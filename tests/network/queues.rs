@@ -8,13 +8,14 @@ use tickwire::{Connection, DisconnectReason, Error, LinkEvent, Listener, Refusal
 use tickwire_hosts::Network;
 
 on_each_backend!(
+    many_quiet_queues_miss_no_message,
     a_listener_knows_and_answers_each_of_many_peers,
-    queues_run_both_ways_at_once,
+    queues_run_both_ways_at_once + xdp,
     a_dialler_keeps_trying_until_the_listener_starts,
     a_flooding_peer_does_not_starve_another,
-    a_slow_reader_holds_the_sender_and_loses_nothing,
+    a_slow_reader_holds_the_sender_and_loses_nothing + xdp,
     a_queue_has_one_handle_at_a_time,
-    a_queue_that_is_not_served_is_refused,
+    a_queue_that_is_not_served_is_refused + xdp,
     asking_for_the_next_event_confirms_the_last,
     manual_receipts_confirm_when_they_are_marked,
 );
@@ -178,4 +179,29 @@ fn manual_receipts_confirm_when_they_are_marked(io: Io) {
     wait_until(|| queue.progress().unwrap().processed == 2);
     thread::spawn(move || third.mark_processed());
     connection.close().unwrap();
+}
+
+/// The loop stops looking at queues that are quiet, once there are many.
+fn many_quiet_queues_miss_no_message(io: Io) {
+    let net = Network::pair().unwrap();
+    let (mut listener, mut connection) = connected(&net, &io.unicast(""));
+    let mut queues: Vec<_> =
+        (0..100).map(|n| connection.queue(&format!("q{n}")).unwrap()).collect();
+    for sequence in 0..3 {
+        for queue in &mut queues {
+            queue.send_run(sequence..sequence + 1);
+            listener.expect_run(sequence..sequence + 1);
+        }
+        for _ in 0..3 {
+            assert!(listener.recv_timeout(MOMENT).is_none());
+            // Each call gives the loop a turn.
+            connection.counters();
+        }
+    }
+    queues[0].send_run(3..4);
+    let closing = thread::spawn(|| connection.close());
+    let (end, disconnect) = read_until_disconnect(&mut listener, 3);
+    assert_eq!((end, disconnect.reason), (4, tickwire::DisconnectReason::Closed));
+    closing.join().unwrap().unwrap();
+    assert!(queues.iter_mut().all(|queue| queue.try_send(b"").is_err()));
 }

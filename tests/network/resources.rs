@@ -9,7 +9,7 @@ use tickwire_hosts::Network;
 
 on_each_backend!(
     background_handles_do_not_allocate,
-    inline_endpoints_do_not_allocate,
+    inline_endpoints_do_not_allocate + xdp,
     a_topic_needs_little_memory_and_no_more_with_time,
     a_queue_needs_little_memory_and_no_more_with_time,
     reopening_a_subscription_leaks_nothing_and_spares_its_neighbour,

@@ -18,7 +18,7 @@ on_each_backend!(
     the_first_message_survives_a_lost_start,
     a_subscriber_that_stalls_in_mid_turn_starts_where_it_opened,
     a_publisher_waits_for_its_subscribers,
-    a_slow_subscriber_holds_the_publisher_and_is_named,
+    a_slow_subscriber_holds_the_publisher_and_is_named + xdp,
 );
 
 /// Reads until `sources` have ended, and returns each one's topic and count of messages.
