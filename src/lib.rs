@@ -76,6 +76,17 @@
 //! }
 //! # Ok::<(), tickwire::Error>(())
 //! ```
+//!
+//! # Streaming queues
+//!
+//! [`streamq`] has queues in shared memory that outlive their programs, with units of work, and can
+//! stream a copy of every message into a second queue.
+//!
+//! # Async, and other loops
+//!
+//! With the `tokio` feature, the module `tickwire::tokio` has the same handles with cancel-safe
+//! `async` methods. To run an [`EventLoop`] inside another loop, such as mio's, register its
+//! descriptor there and sleep for at most [`EventLoop::timeout`].
 
 pub use tickwire_protocol::{
     Counters, Disconnect, DisconnectReason, Event, InDoubt, Labels, LinkEvent, Loss,
@@ -89,6 +100,8 @@ pub use tickwire_reactor::{
 pub use tickwire_rmm::{Claim, DEFAULT_CHANNEL, Publisher, Route, Subscriber, Topic};
 pub use tickwire_rum::{Connection, Dialling, Listener, Listening, Queue, QueueClaim, Rum};
 pub use tickwire_streamq as streamq;
+#[cfg(feature = "tokio")]
+pub use tickwire_tokio as tokio;
 
 /// Endpoints that the application drives from its own thread, through an [`EventLoop`].
 pub mod inline {
