@@ -8,7 +8,8 @@ mod queue;
 mod report;
 mod stop;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
+use std::io::Write;
 use std::process::ExitCode;
 
 /// Low-latency reliable messaging, with no daemon.
@@ -29,6 +30,10 @@ enum Command {
     /// Make a key file, for the channel option key-file=
     Keygen(keygen::Keygen),
     Bench(tickwire_bench::Args),
+    /// Write a shell's completion script to standard output
+    Completions {
+        shell: clap_complete::Shell,
+    },
 }
 
 fn main() -> ExitCode {
@@ -41,6 +46,15 @@ fn main() -> ExitCode {
         Command::Queue(command) => command.run(),
         Command::Keygen(command) => command.run(),
         Command::Bench(args) => tickwire_bench::run(&args),
+        Command::Completions { shell } => write_completions(shell),
     };
     outcome.unwrap_or_else(|error| report::failure(&error))
+}
+
+fn write_completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {
+    // Given standard output itself, the generator would panic on a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "tickwire", &mut script);
+    std::io::stdout().write_all(&script)?;
+    Ok(ExitCode::SUCCESS)
 }

@@ -68,3 +68,13 @@ fn bench_is_part_of_the_command() {
     let bench = Run::start(&host, "bench latency --transport udp --duration 50ms --json");
     assert!(String::from_utf8(bench.finish().expect(0, "").output).unwrap().contains("round_trip"));
 }
+
+#[test]
+fn completions_cover_the_commands_and_their_options() {
+    for shell in ["bash", "zsh", "fish"] {
+        let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_tickwire"));
+        let script =
+            String::from_utf8(command.args(["completions", shell]).output().unwrap().stdout);
+        assert!(script.is_ok_and(|script| script.contains("recv") && script.contains("wait-for")));
+    }
+}
