@@ -78,9 +78,14 @@ pub fn accepted(result: tickwire::Result<u64>) -> bool {
 /// Calls `is_done` until it is true.
 #[track_caller]
 pub fn until(mut is_done: impl FnMut() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
+    const SPIN: Duration = Duration::from_micros(200);
+    let start = Instant::now();
     while !is_done() {
-        assert!(Instant::now() < deadline, "timed out");
+        assert!(start.elapsed() < PATIENCE, "timed out");
+        if start.elapsed() > SPIN {
+            // What is awaited may be a kernel thread's work, which needs this core.
+            std::thread::sleep(Duration::from_micros(20));
+        }
     }
 }
 
