@@ -1,7 +1,7 @@
 //! Making one run of events out of a subscriber's channels and failover groups.
 
 use tickwire_protocol::{Arbiter, Counters, Event, Labels, Time};
-use tickwire_reactor::now;
+use tickwire_reactor::{Channel, Result, now};
 
 /// A subscription to one channel.
 pub trait Feed {
@@ -15,6 +15,7 @@ pub trait Feed {
 #[derive(Debug)]
 pub struct Merge<F> {
     pub feeds: Vec<F>,
+    channels: Vec<Channel>,
     arbiter: Option<Box<Arbiter>>,
     labels: Labels,
     /// When a failover group stops waiting for a message, as of the last time there was no event.
@@ -24,9 +25,10 @@ pub struct Merge<F> {
 }
 
 impl<F: Feed> Merge<F> {
-    pub fn new(first: F) -> Self {
+    pub fn new(channel: Channel, first: F) -> Self {
         Self {
             feeds: vec![first],
+            channels: vec![channel],
             arbiter: None,
             labels: Labels::all(),
             deadline: Time::NEVER,
@@ -34,10 +36,24 @@ impl<F: Feed> Merge<F> {
         }
     }
 
-    pub fn add(&mut self, mut feed: F) {
+    /// Adds the feed that `open` makes, unless it would bring every message a second time.
+    pub fn add(
+        &mut self,
+        channel: Channel,
+        open: impl FnOnce(&Channel) -> Result<F>,
+    ) -> Result<()> {
+        if let Some(twin) = self.channels.iter().find(|other| carry_the_same(other, &channel)) {
+            return Err(channel.error(format!(
+                "the subscriber has it already, as {twin}, and would get each message twice: \
+                 name it once"
+            )));
+        }
+        let mut feed = open(&channel)?;
+        self.channels.push(channel);
         feed.set_labels(self.labels.clone());
         self.feeds.push(feed);
         self.arbiter.get_or_insert_default().set_labels(self.labels.clone());
+        Ok(())
     }
 
     #[inline]
@@ -103,4 +119,12 @@ impl<F: Feed> Merge<F> {
         self.arbiter.iter().for_each(|arbiter| arbiter.correct(&mut total));
         total
     }
+}
+
+fn carry_the_same(one: &Channel, other: &Channel) -> bool {
+    let (ours, theirs) = (&one.options, &other.options);
+    one.address == other.address
+        && ours.interface == theirs.interface
+        && ours.sources == theirs.sources
+        && ours.key_file == theirs.key_file
 }

@@ -37,17 +37,17 @@ impl Subscriber {
     }
 
     fn open_with(background: Option<&Background>, channel: &str, pattern: &str) -> Result<Self> {
-        let (channel, pattern) = (channel.parse()?, Pattern::new(pattern)?);
-        let merge = Merge::new(Side::open(background, channel, pattern.clone())?);
-        Ok(Self { merge, pattern, background: background.cloned() })
+        let (channel, pattern) = (channel.parse::<Channel>()?, Pattern::new(pattern)?);
+        let side = Side::open(background, channel.clone(), pattern.clone())?;
+        Ok(Self { merge: Merge::new(channel, side), pattern, background: background.cloned() })
     }
 
     /// Subscribes to the same topics on another channel too. Publishers of one failover group
-    /// count as one source, whichever channels they use.
+    /// count as one source, whichever channels they use. A channel that it has is refused.
     pub fn add_channel(&mut self, channel: &str) -> Result<()> {
-        let side = Side::open(self.background.as_ref(), channel.parse()?, self.pattern.clone())?;
-        self.merge.add(side);
-        Ok(())
+        self.merge.add(channel.parse()?, |channel| {
+            Side::open(self.background.as_ref(), channel.clone(), self.pattern.clone())
+        })
     }
 
     /// Waits for the next event.

@@ -49,7 +49,7 @@ impl Feed {
         let first_sequence = match start {
             Start::Live | Start::Oldest => reader.next_sequence(),
             Start::Mark => reader.ring().mark(),
-            Start::Sequence(sequence) => sequence.max(info.first_sequence),
+            Start::Sequence(sequence) => sequence,
         };
         reader.disown_before(first_sequence.max(reader.next_sequence()));
         Ok(Some(Self {

@@ -1,11 +1,15 @@
 //! Redundant publishers, and A and B feeds.
 
-use crate::rig::{PATIENCE, Rig, Transport, expect, flush, message, next_event, send, stream};
+use crate::rig::{
+    PATIENCE, Rig, Transport, account_for, expect, flush, message, next_event, send, stream,
+};
 use tickwire::{Error, Event, EventLoop, Idle, Publisher, Subscriber, inline};
 
 on_each!(transport:
     either_publisher_may_go_without_a_gap_or_a_duplicate,
     an_inline_subscriber_arbitrates_too,
+    a_channel_is_not_subscribed_twice,
+    a_start_before_a_restarted_publishers_first_message_is_a_loss,
 );
 on_each!(network: each_feed_fills_the_gaps_of_the_other);
 
@@ -89,4 +93,20 @@ fn an_inline_subscriber_arbitrates_too(rig: &Rig) {
         }
     }
     drop(subscriber);
+}
+
+fn a_channel_is_not_subscribed_twice(rig: &Rig) {
+    let (mut publisher, [mut subscriber]) = rig.joined("", [""]);
+    let refusal = subscriber.add_channel(&rig.channel(0, "tag=again")).unwrap_err();
+    assert!(refusal.to_string().contains("twice"), "{refusal}");
+    stream(&mut publisher, &mut subscriber, 0..100);
+}
+
+fn a_start_before_a_restarted_publishers_first_message_is_a_loss(rig: &Rig) {
+    for group in ["", "&failover-group=feed"] {
+        let mut publisher = rig.publisher(&format!("first-sequence=40{group}"));
+        send(&mut publisher, 40..50);
+        let losses = account_for(&mut rig.subscriber("from=30"), 30..50);
+        assert!(losses.into_iter().flatten().eq(30..40));
+    }
 }

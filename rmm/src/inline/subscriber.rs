@@ -29,17 +29,17 @@ impl Subscriber {
         let (channel, pattern) = (channel.parse()?, Pattern::new(pattern)?);
         let (side, doorbell) = Side::open(event_loop, &channel, pattern.clone())?;
         let (doorbells, event_loop) = (Vec::from_iter(doorbell), event_loop.clone());
-        Ok(Self { doorbells, merge: Merge::new(side), pattern, event_loop })
+        Ok(Self { doorbells, merge: Merge::new(channel, side), pattern, event_loop })
     }
 
     /// Subscribes to the same topics on another channel too. Publishers of one failover group
-    /// count as one source, whichever channels they use.
+    /// count as one source, whichever channels they use. A channel that it has is refused.
     pub fn add_channel(&mut self, channel: &str) -> Result<()> {
-        let (side, doorbell) =
-            Side::open(&self.event_loop, &channel.parse()?, self.pattern.clone())?;
-        self.merge.add(side);
-        self.doorbells.extend(doorbell);
-        Ok(())
+        self.merge.add(channel.parse()?, |channel| {
+            let (side, doorbell) = Side::open(&self.event_loop, channel, self.pattern.clone())?;
+            self.doorbells.extend(doorbell);
+            Ok(side)
+        })
     }
 
     /// The next event that the loop has brought in, if there is one.

@@ -56,10 +56,11 @@ fn a_late_subscriber_starts_where_it_asks_even_after_the_end() {
     send(&mut publisher, 10);
     publisher.end();
     assert_eq!(account(&mut ahead, false), (1025..1030, 0));
-    for (from, first) in [("oldest", 1000), ("mark", 1010), ("1003", 1003), ("0", 1000)] {
+    for (from, first) in [("oldest", 1000), ("mark", 1010), ("1003", 1003)] {
         let mut subscriber = subscribe(&channel, &format!("from={from}"));
         assert_eq!(account(&mut subscriber, false), (first..1030, 0), "{from}");
     }
+    assert_eq!(account(&mut subscribe(&channel, "from=990"), false), (990..1030, 10));
     assert!(drain(&mut subscribe(&channel, "from=live")).is_empty());
 }
 

@@ -191,6 +191,10 @@ impl Group {
             // Another publisher is filling the hole, and will come to these messages too.
             (full.ahead, full.ahead_bytes) = (VecDeque::new(), 0);
         }
+        // A publisher with a longer history may be there, and not have been heard yet.
+        if self.members.len() == 1 && self.next == self.source.first_sequence && self.is_up() {
+            return None;
+        }
         let nearest = self.members.iter().filter_map(Member::supplies_from).min();
         Some(nearest.unwrap_or(self.furthest)).filter(|&resume_at| resume_at > self.next)
     }

@@ -153,3 +153,23 @@ fn a_publisher_that_is_up_but_sends_nothing_is_waited_for_only_a_second() {
     assert_eq!(arbiter.poll_timers(|| deadline), Time::NEVER);
     assert_eq!(feed(&mut arbiter, message(&idle, 0, b"")), ["lost 0..5", "5"]);
 }
+
+#[test]
+fn history_that_the_first_publisher_heard_lacks_may_come_from_the_next() {
+    let [young, old] = [1, 2].map(|session| publisher(session, 0));
+    let after_the_young = || {
+        let mut arbiter = Arbiter::default();
+        feed(&mut arbiter, Event::SourceUp(young.clone()));
+        assert_eq!(feed(&mut arbiter, lost(&young, 0..1)), [""; 0]);
+        assert_eq!(feed(&mut arbiter, message(&young, 1, b"")), [""; 0]);
+        arbiter
+    };
+    let mut joined = after_the_young();
+    assert_eq!(feed(&mut joined, Event::SourceUp(old.clone())), [""; 0]);
+    assert_eq!(feed(&mut joined, message(&old, 0, b"")), ["0", "1"]);
+
+    let mut alone = after_the_young();
+    let deadline = alone.poll_timers(|| Time::ZERO);
+    alone.poll_timers(|| deadline);
+    assert_eq!(feed(&mut alone, message(&young, 2, b"")), ["lost 0..1", "1", "2"]);
+}
