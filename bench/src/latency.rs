@@ -5,13 +5,15 @@ use std::time::Duration;
 use hdrhistogram::Histogram;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
+use crate::timeline::Timeline;
+
 /// What a sample spans.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum LatencyKind {
     /// From sending a message to receiving its echo.
     RoundTrip,
-    /// From a message's scheduled time to its arrival, both read from one clock.
+    /// From a message's scheduled time to its arrival.
     OneWay,
 }
 
@@ -20,6 +22,15 @@ pub enum LatencyKind {
 pub struct Latency {
     kind: LatencyKind,
     histogram: Histogram<u64>,
+    timeline: Timeline,
+    clock_error: Option<u64>,
+}
+
+/// A [`Latency`]'s samples, as they travel between hosts.
+#[derive(Debug, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Samples {
+    counts: Vec<(u64, u64)>,
+    timeline: Timeline,
 }
 
 impl Latency {
@@ -31,7 +42,45 @@ impl Latency {
     pub fn new(kind: LatencyKind) -> Self {
         let longest = Duration::from_secs(24 * 3600).as_nanos() as u64;
         let histogram = Histogram::new_with_max(longest, 3).expect("the bounds are valid");
-        Self { kind, histogram }
+        Self { kind, histogram, timeline: Timeline::default(), clock_error: None }
+    }
+
+    /// Also keeps the course of a run of that length.
+    pub(crate) fn over(kind: LatencyKind, duration: Duration) -> Self {
+        Self { timeline: Timeline::new(duration), ..Self::new(kind) }
+    }
+
+    /// One-way samples from a host whose clock is known only to within `clock_error` nanoseconds.
+    pub(crate) fn from_afar(samples: &Samples, duration: Duration, clock_error: u64) -> Self {
+        let mut latency = Self::over(LatencyKind::OneWay, duration);
+        for &(nanos, count) in &samples.counts {
+            latency.histogram.saturating_record_n(nanos, count);
+        }
+        latency.timeline.absorb(&samples.timeline);
+        Self { clock_error: Some(clock_error), ..latency }
+    }
+
+    pub(crate) fn into_samples(self) -> Samples {
+        let recorded = self.histogram.iter_recorded();
+        let counts =
+            recorded.map(|each| (each.value_iterated_to(), each.count_at_value())).collect();
+        Samples { counts, timeline: self.timeline }
+    }
+
+    /// Adds a sample that began `at` that time into the run.
+    #[inline]
+    pub(crate) fn record_at(&mut self, at: Duration, sample: Duration) {
+        self.record(sample);
+        self.timeline.record(at, sample);
+    }
+
+    pub(crate) fn timeline(&self) -> &Timeline {
+        &self.timeline
+    }
+
+    /// By how many nanoseconds any sample may be wrong, if it spans two clocks.
+    pub fn clock_error(&self) -> Option<u64> {
+        self.clock_error
     }
 
     /// Adds a sample.
@@ -57,6 +106,12 @@ impl Latency {
         (self.histogram.len() >= one_in).then(|| self.histogram.value_at_quantile(quantile))
     }
 
+    /// The most that p99 can be, given the clock error.
+    pub(crate) fn p99_at_most(&self) -> Option<Duration> {
+        let p99 = self.exceeded_by_one_in(100)?;
+        Some(Duration::from_nanos(p99.saturating_add(self.clock_error.unwrap_or(0))))
+    }
+
     /// The longest sample.
     pub fn max(&self) -> Option<u64> {
         (!self.histogram.is_empty()).then(|| self.histogram.max())
@@ -64,6 +119,8 @@ impl Latency {
 
     pub(crate) fn merged(mut self, other: Self) -> Self {
         self.histogram.add(other.histogram).expect("all histograms have the same bounds");
+        self.timeline.absorb(&other.timeline);
+        self.clock_error = self.clock_error.max(other.clock_error);
         self
     }
 }
@@ -77,6 +134,9 @@ impl Serialize for Latency {
             map.serialize_entry(&name.replace('.', "_"), &self.exceeded_by_one_in(one_in))?;
         }
         map.serialize_entry("max", &self.max())?;
+        if let Some(error) = self.clock_error {
+            map.serialize_entry("clock_error", &error)?;
+        }
         map.end()
     }
 }

@@ -14,15 +14,24 @@
 //! # anyhow::Ok(())
 //! ```
 
+mod axis;
 mod command;
 mod compare;
 mod ends;
+mod jitter;
 mod latency;
+mod machine;
+mod page;
 mod plan;
+mod progress;
 mod queue;
+mod remote;
+mod replay;
 mod report;
+mod stage;
 mod testbed;
 mod text;
+mod timeline;
 mod transport;
 mod workload;
 
@@ -30,8 +39,11 @@ pub use command::{Args, run};
 pub use compare::{Comparison, Ratio, Spread, compare};
 pub use ends::{Api, Scheme, Tickwire, Udp};
 pub use latency::{Latency, LatencyKind};
+pub use machine::Machine;
 pub use plan::{Idle, Plan, Workload};
-pub use report::{ReceiverReport, Report, SenderReport, Setting};
+pub use remote::Recipe;
+pub use replay::Replay;
+pub use report::{ReceiverReport, Report, ResponderReport, SenderReport, Setting};
 pub use testbed::{Hosts, Testbed};
 pub use transport::{End, Reach, RepairCounts, Role, Route, Seat, Transport};
 pub use workload::Contender;

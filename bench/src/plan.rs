@@ -1,13 +1,16 @@
 //! What to measure.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tickwire_hosts::Network;
 
+use crate::Replay;
+
 /// The pattern of traffic.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", tag = "workload")]
 pub enum Workload {
     /// One message at a time, there and back.
@@ -48,7 +51,7 @@ impl Workload {
 }
 
 /// What a thread does when it has no work.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 pub enum Idle {
     /// Poll without pause.
@@ -58,12 +61,14 @@ pub enum Idle {
 }
 
 /// One run's workload and conditions.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Plan {
     /// The pattern of traffic.
     pub workload: Workload,
-    /// Bytes in each message.
+    /// Bytes in each message or, with a capture, in the mean one.
     pub size: usize,
+    /// Messages to send in a cycle, with their own sizes and spacing.
+    pub capture: Option<Arc<Replay>>,
     /// How long to measure, after the warm-up.
     pub duration: Duration,
     /// The fraction of datagrams that each host drops on arrival.
@@ -76,15 +81,15 @@ pub struct Plan {
 
 impl Plan {
     /// A message holds at least its sequence number.
-    const MIN_SIZE: usize = size_of::<u64>();
+    pub(crate) const MIN_SIZE: usize = size_of::<u64>();
     const MAX_SIZE: usize = 16 << 20;
-    const MAX_RATE: u64 = 1_000_000_000;
+    pub(crate) const MAX_RATE: u64 = 1_000_000_000;
     const MAX_DURATION: Duration = Duration::from_secs(7 * 24 * 3600);
 
     /// Two seconds of 120-byte messages on a link without loss.
     pub fn new(workload: Workload) -> Self {
         let duration = Duration::from_secs(2);
-        Self { workload, size: 120, duration, loss: 0.0, offload: None, idle: None }
+        Self { workload, size: 120, capture: None, duration, loss: 0.0, offload: None, idle: None }
     }
 
     /// Refuses a plan that cannot be run, naming the option at fault.
@@ -109,7 +114,7 @@ impl Plan {
             "--receivers must be from 1 to {}",
             Network::MAX_HOSTS - 1
         );
-        Ok(())
+        self.capture.as_deref().map_or(Ok(()), Replay::check)
     }
 
     /// Long enough to touch the buffers, open the windows and measure the round trip.

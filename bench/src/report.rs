@@ -1,8 +1,10 @@
 //! What a run found. These types are also the JSON output.
 
+use std::net::SocketAddrV4;
+
 use serde::Serialize;
 
-use crate::{Hosts, Idle, Latency, RepairCounts, Workload};
+use crate::{Hosts, Idle, Latency, Machine, RepairCounts, Workload};
 
 /// The result of one run. It covers the measured time only, not the warm-up.
 #[derive(Clone, Debug, Serialize)]
@@ -53,6 +55,18 @@ impl Report {
         self.reliable && self.lost + self.invalid > 0
     }
 
+    /// Each receiver's latency, or that of the round trips.
+    pub(crate) fn latencies(&self) -> impl Iterator<Item = &Latency> {
+        let whole = self.latency_ns.iter().filter(|_| self.receivers.is_empty());
+        whole.chain(self.receivers.iter().filter_map(|each| each.latency_ns.as_ref()))
+    }
+
+    /// What the receiver with that index is called: its address, or its number.
+    pub(crate) fn receiver_name(&self, index: usize) -> String {
+        let responder = self.setting.responders.get(index);
+        responder.map_or(format!("receiver {}", index + 1), |each| each.address.ip().to_string())
+    }
+
     /// The transport, back end and variant, in a few words.
     pub fn contender(&self) -> String {
         let io = (self.io != self.transport).then_some(&self.io);
@@ -74,12 +88,29 @@ pub struct Setting {
     pub idle: Idle,
     /// Whether each thread had a core to itself.
     pub pinned: bool,
-    /// Busy threads, over all ends.
+    /// Busy threads, over all ends on this machine.
     pub threads: usize,
-    /// Cores that the process may use.
-    pub cores: usize,
-    /// The kernel's release.
-    pub kernel: String,
+    /// The name of the capture that gave the messages.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub capture: Option<String>,
+    /// The sender's machine.
+    #[serde(flatten)]
+    pub machine: Machine,
+    /// The real hosts that received, in the order of the receivers.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub responders: Vec<ResponderReport>,
+}
+
+/// A real host that took part.
+#[derive(Clone, Debug, Serialize)]
+pub struct ResponderReport {
+    /// Where it listens.
+    pub address: SocketAddrV4,
+    /// The back end that really ran there.
+    pub io: String,
+    /// Its machine.
+    #[serde(flatten)]
+    pub machine: Machine,
 }
 
 /// What the sender put on the link.

@@ -1,20 +1,25 @@
 //! Where the ends of a run live: their hosts, addresses and cores.
 
-use std::fs;
-use std::net::{Ipv4Addr, SocketAddrV4};
+use std::net::SocketAddrV4;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use serde::Serialize;
-use tickwire_hosts::{Host, Network};
+use tickwire_hosts::Network;
 
-use crate::{Idle, Plan, Reach, Role, Route, Seat, Setting, Transport, Workload};
+use crate::progress::Progress;
+use crate::stage::{Ground, Stage};
+use crate::{Idle, Machine, Plan, Reach, Setting, Transport, Workload};
 
-/// What this machine offers to runs.
+/// Where runs take place.
 #[derive(Debug)]
 pub struct Testbed {
-    /// Why there are no test hosts, if there are none.
+    /// Why there are no test hosts, if they were wanted and there are none.
     refusal: Option<String>,
-    cores: Vec<usize>,
+    pub(crate) responders: Vec<SocketAddrV4>,
+    /// Those that the process may use, in the order in which they are taken.
+    pub(crate) cores: Vec<usize>,
+    pub(crate) machine: Machine,
+    pub(crate) progress: Progress,
 }
 
 /// The hosts that a run really used.
@@ -29,6 +34,8 @@ pub enum Hosts {
     Loopback,
     /// One host and no network.
     SharedMemory,
+    /// This host, and others that each run a responder.
+    Responders,
 }
 
 impl Testbed {
@@ -44,10 +51,18 @@ impl Testbed {
         Self::new(Some("test hosts were not asked for".to_owned()))
     }
 
+    /// Uses real hosts, each running `tickwire bench respond`. A run takes as many as it has
+    /// receivers, from the first on.
+    pub fn with_responders(responders: Vec<SocketAddrV4>) -> Self {
+        Self { responders, ..Self::new(None) }
+    }
+
     fn new(refusal: Option<String>) -> Self {
         // Highest first, since the lowest cores tend to take the machine's interrupts.
         let allowed = core_affinity::get_core_ids().unwrap_or_default();
-        Self { refusal, cores: allowed.iter().rev().map(|core| core.id).collect() }
+        let cores: Vec<_> = allowed.iter().rev().map(|core| core.id).collect();
+        let machine = Machine::survey(cores.len());
+        Self { refusal, responders: Vec::new(), cores, machine, progress: Progress::default() }
     }
 
     /// Why runs fall back to `lo`, if they do.
@@ -60,31 +75,41 @@ impl Testbed {
         &self,
         plan: &'a Plan,
         transport: &impl Transport,
-    ) -> Result<Stage<'a>> {
+    ) -> Result<(Stage<'a>, Setting)> {
         let ends = plan.workload.receivers() + 1;
         let (hosts, network) = self.connect(plan, transport, ends)?;
         let threads = ends * transport.threads_per_end();
-        let cores_suffice = threads <= self.cores.len();
-        let idle = plan.idle.unwrap_or(if cores_suffice { Idle::Spin } else { Idle::Block });
-        let pinned = cores_suffice && idle == Idle::Spin;
-        let cores = if pinned { &self.cores[..threads] } else { &[] };
+        let setting = self.setting(plan, hosts, threads, threads <= self.cores.len());
+        let cores = if setting.pinned { &self.cores[..threads] } else { &[] };
+        let cores = cores.chunks(transport.threads_per_end()).map(<[_]>::to_vec).collect();
+        let ground = network.map_or(Ground::Local, Ground::Network);
+        Ok((Stage { plan, ground, idle: setting.idle, cores, salt: fastrand::u32(..) }, setting))
+    }
 
-        let setting = Setting {
+    /// The conditions of a run that has `threads` busy on this machine.
+    pub(crate) fn setting(
+        &self,
+        plan: &Plan,
+        hosts: Hosts,
+        threads: usize,
+        cores_suffice: bool,
+    ) -> Setting {
+        let idle = plan.idle.unwrap_or(if cores_suffice { Idle::Spin } else { Idle::Block });
+        Setting {
             hosts,
             offload: match hosts {
                 Hosts::VethPair | Hosts::Bridge => Some(plan.offload == Some(true)),
                 Hosts::Loopback => Some(true),
-                Hosts::SharedMemory => None,
+                Hosts::SharedMemory | Hosts::Responders => None,
             },
             loss: plan.loss,
             idle,
-            pinned,
+            pinned: cores_suffice && idle == Idle::Spin,
             threads,
-            cores: self.cores.len(),
-            kernel: rustix::system::uname().release().to_string_lossy().into_owned(),
-        };
-        let cores = cores.chunks(transport.threads_per_end()).map(<[_]>::to_vec).collect();
-        Ok(Stage { plan, network, cores, salt: fastrand::u32(..), setting })
+            capture: plan.capture.as_ref().map(|capture| capture.name().to_owned()),
+            machine: self.machine.clone(),
+            responders: Vec::new(),
+        }
     }
 
     fn connect(
@@ -114,75 +139,5 @@ impl Testbed {
             network.set_udp_loss(plan.loss)?;
         }
         Ok((hosts, Some(network)))
-    }
-}
-
-/// The hosts and cores of one run. The sender has the first of each.
-pub(crate) struct Stage<'a> {
-    plan: &'a Plan,
-    network: Option<Network>,
-    /// For each end, its own core and then its spare ones. Empty if the run does not pin.
-    cores: Vec<Vec<usize>>,
-    /// Keeps apart runs that share `lo` or shared memory.
-    salt: u32,
-    pub(crate) setting: Setting,
-}
-
-impl Stage<'_> {
-    /// Moves the calling thread to its host and core, and opens its end there.
-    pub(crate) fn take_seat<T: Transport>(&self, role: Role, transport: &T) -> Result<T::End> {
-        let place = match role {
-            Role::Sender => 0,
-            Role::Receiver(index) => index + 1,
-        };
-        self.host(place).inspect(|host| host.enter());
-        let cores = self.cores.get(place).and_then(|cores| cores.split_first());
-        let end = transport.open(&Seat {
-            plan: self.plan,
-            role,
-            forward: self.route(0, 1),
-            back: self.route(1, 0),
-            interface: if self.network.is_some() { "eth0" } else { "lo" },
-            address: self.address(place),
-            ttl: self.network.is_some().into(),
-            own_loss: if self.network.is_some() { 0.0 } else { self.plan.loss },
-            idle: self.setting.idle,
-            spare_cores: cores.map(|(_, spare)| spare.to_vec()).unwrap_or_default(),
-        })?;
-        // Pinning comes last, or the transport's own threads would inherit this core.
-        if let Some((&id, _)) = cores {
-            let pinned = core_affinity::set_for_current(core_affinity::CoreId { id });
-            ensure!(pinned, "cannot pin a thread to core {id}; try --idle block");
-        }
-        Ok(end)
-    }
-
-    /// The kernel's count of packets that have left the sender's interface.
-    pub(crate) fn packets_from_sender(&self) -> Result<Option<u64>> {
-        const TRANSMITTED_PACKETS: usize = 9;
-        let Some(host) = self.host(0) else { return Ok(None) };
-        let table = host.run(|| fs::read_to_string("/proc/thread-self/net/dev"))?;
-        let columns = table.lines().find_map(|line| line.trim_start().strip_prefix("eth0:"));
-        let count = columns.and_then(|columns| columns.split_whitespace().nth(TRANSMITTED_PACKETS));
-        Ok(Some(count.context("the kernel lists no eth0 in the sender's host")?.parse()?))
-    }
-
-    fn host(&self, place: usize) -> Option<&Host> {
-        self.network.as_ref().map(|network| &network[place])
-    }
-
-    fn address(&self, place: usize) -> Ipv4Addr {
-        self.host(place).map_or(Ipv4Addr::LOCALHOST, Host::ipv4)
-    }
-
-    fn route(&self, direction: u8, destination: usize) -> Route {
-        // Below the range from which the kernel hands out ports.
-        let port = 20_000 + (self.salt % 3_000) as u16 * 4 + u16::from(direction) * 2;
-        let group = Ipv4Addr::new(239, 255, (self.salt >> 24) as u8, 1 + direction * 2);
-        Route {
-            group: SocketAddrV4::new(group, port),
-            unicast: SocketAddrV4::new(self.address(destination), port + 1),
-            name: format!("bench-{:08x}-{direction}", self.salt),
-        }
     }
 }

@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use crate::{Comparison, Hosts, Idle, Latency, LatencyKind, Report, Setting, Spread, Workload};
 
-const ABSENT: &str = "-";
+pub(crate) const ABSENT: &str = "-";
 
 impl Display for Workload {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -35,19 +35,25 @@ impl Display for Setting {
             Hosts::Bridge => "test hosts on a bridge",
             Hosts::Loopback => "no test hosts: lo with TTL 0",
             Hosts::SharedMemory => "one host, shared memory",
+            Hosts::Responders => "real hosts",
         })?;
         if let Some(on) = self.offload {
             write!(f, ", offload {}", if on { "on" } else { "off" })?;
         }
         if self.loss > 0.0 {
-            write!(f, ", {}% loss", (self.loss * 100.0) as f32)?;
+            write!(f, ", {} loss", percent(self.loss))?;
+        }
+        if let Some(capture) = &self.capture {
+            write!(f, ", messages from {capture}")?;
         }
         let idle = match (self.idle, self.pinned) {
             (Idle::Spin, true) => "spinning, pinned,",
             (Idle::Spin, false) => "spinning, which starves them,",
             (Idle::Block, _) => "blocking",
         };
-        write!(f, "; {} threads {idle} on {} cores", self.threads, self.cores)
+        let here = if self.hosts == Hosts::Responders { " here" } else { "" };
+        let threads = if self.threads == 1 { "thread" } else { "threads" };
+        write!(f, "; {} {threads} {idle} on {} cores{here}", self.threads, self.machine.cores)
     }
 }
 
@@ -58,7 +64,8 @@ impl Display for Latency {
                 write!(f, "{name} {}  ", time(Some(nanos)))?;
             }
         }
-        write!(f, "max {}  ({} samples)", time(self.max()), count(self.histogram().len()))
+        write!(f, "max {}  ({} samples)", time(self.max()), count(self.histogram().len()))?;
+        f.write_str(&clock_error(self))
     }
 }
 
@@ -66,6 +73,14 @@ impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}: {}, {}-byte messages", self.contender(), self.workload, self.size)?;
         writeln!(f, "  setting     {}", self.setting)?;
+        writeln!(f, "  machine     {}", self.setting.machine)?;
+        for (number, each) in (1..).zip(&self.setting.responders) {
+            writeln!(
+                f,
+                "  responder {number} {} with {}, on {}",
+                each.address, each.io, each.machine
+            )?;
+        }
         if let Some(reason) = &self.io_reason {
             writeln!(f, "  back end    {reason}")?;
         }
@@ -93,11 +108,15 @@ impl Report {
         let figures = match &self.latency_ns {
             Some(latency) => {
                 let [p50, p99] = [2, 100].map(|one_in| time(latency.exceeded_by_one_in(one_in)));
-                format!("{:<10}  p50 {p50:>8}  p99 {p99:>8}", latency.kind())
+                format!(
+                    "{:<10}  p50 {p50:>8}  p99 {p99:>8}{}",
+                    latency.kind(),
+                    clock_error(latency)
+                )
             }
             None => self.rate(),
         };
-        format!("{:<14} {figures:<38}  {} lost", self.contender(), count(self.lost))
+        format!("{:<21} {figures:<38}  {} lost", self.contender(), count(self.lost))
     }
 
     fn rate(&self) -> String {
@@ -126,24 +145,30 @@ impl Report {
     }
 
     pub(crate) fn write_receivers(&self, out: &mut impl fmt::Write) -> fmt::Result {
-        let mut row = |cells: [&str; 8]| {
+        let mut row = |cells: [&str; 8], remark: String| {
             cells.iter().try_for_each(|cell| write!(out, "{cell:>10}"))?;
-            writeln!(out)
+            writeln!(out, "{remark}")
         };
-        row(["receiver", "received", "lost", "repairs", "NACKs", "p50", "p99", "max"])?;
+        row(
+            ["receiver", "received", "lost", "repairs", "NACKs", "p50", "p99", "max"],
+            String::new(),
+        )?;
         for (number, receiver) in (1..).zip(&self.receivers) {
             let latency = receiver.latency_ns.as_ref();
             let percentile = |one_in| time(latency.and_then(|all| all.exceeded_by_one_in(one_in)));
-            row([
-                &count(number),
-                &count(receiver.received),
-                &count(receiver.lost),
-                &receiver.counts.map_or(ABSENT.to_owned(), |counts| count(counts.repairs)),
-                &receiver.counts.map_or(ABSENT.to_owned(), |counts| count(counts.nacks)),
-                &percentile(2),
-                &percentile(100),
-                &time(latency.and_then(Latency::max)),
-            ])?;
+            row(
+                [
+                    &count(number),
+                    &count(receiver.received),
+                    &count(receiver.lost),
+                    &receiver.counts.map_or(ABSENT.to_owned(), |counts| count(counts.repairs)),
+                    &receiver.counts.map_or(ABSENT.to_owned(), |counts| count(counts.nacks)),
+                    &percentile(2),
+                    &percentile(100),
+                    &time(latency.and_then(Latency::max)),
+                ],
+                latency.map(clock_error).unwrap_or_default(),
+            )?;
         }
         Ok(())
     }
@@ -172,7 +197,24 @@ fn spread(spread: &Spread, show: impl Fn(f64) -> String) -> String {
     format!("{} ({} to {})", show(spread.median), show(spread.min), show(spread.max))
 }
 
-fn count(number: u64) -> String {
+/// What follows any one-way figure that spans two clocks.
+fn clock_error(latency: &Latency) -> String {
+    latency
+        .clock_error()
+        .map_or(String::new(), |error| format!("  ± {} clock error", time(Some(error))))
+}
+
+/// Text from a file or another host, made safe for a terminal.
+pub(crate) fn printable(text: &str) -> String {
+    text.replace(char::is_control, "\u{fffd}")
+}
+
+/// A fraction, without the noise of binary floating point.
+pub(crate) fn percent(fraction: f64) -> String {
+    format!("{}%", (fraction * 100.0) as f32)
+}
+
+pub(crate) fn count(number: u64) -> String {
     match number {
         0..1000 => number.to_string(),
         _ => format!("{},{:03}", count(number / 1000), number % 1000),
@@ -180,7 +222,7 @@ fn count(number: u64) -> String {
 }
 
 /// Three significant digits, which is what the histogram keeps.
-fn time(nanos: Option<u64>) -> String {
+pub(crate) fn time(nanos: Option<u64>) -> String {
     let Some(nanos) = nanos else { return ABSENT.to_owned() };
     let (value, unit) = match nanos {
         0..1_000 => return format!("{nanos} ns"),

@@ -5,9 +5,9 @@ use std::ops::Sub;
 use std::time::Duration;
 
 use anyhow::Result;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::{Idle, Plan, Workload};
+use crate::{Idle, Plan, Recipe, Workload};
 
 /// A way to carry messages, which opens one [`End`] for each seat of a run.
 pub trait Transport: Sync {
@@ -40,6 +40,11 @@ pub trait Transport: Sync {
     /// The busy threads behind each end, counting the one that calls it.
     fn threads_per_end(&self) -> usize {
         1
+    }
+
+    /// How a responder opens the same transport. Without this, it runs only on test hosts.
+    fn recipe(&self) -> Option<Recipe> {
+        None
     }
 
     /// Opens an end. All ends open at the same time, so this must not wait for a peer: the
@@ -114,8 +119,8 @@ pub struct Seat<'a> {
     pub forward: Route,
     /// From the receiver back to the sender. Only a ping-pong uses it.
     pub back: Route,
-    /// The interface to use: `eth0`, or `lo` where there are no test hosts.
-    pub interface: &'static str,
+    /// The interface to use: `eth0` on a test host, `lo` without one, or a real host's address.
+    pub interface: &'a str,
     /// That interface's address.
     pub address: Ipv4Addr,
     /// The multicast TTL to set. It is 0 on `lo`, so that nothing leaves the machine.
@@ -151,7 +156,7 @@ impl Seat<'_> {
 }
 
 /// The work that reliability cost one end.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RepairCounts {
     /// Frames sent for the first time, or received.
     pub frames: u64,

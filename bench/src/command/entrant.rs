@@ -80,6 +80,10 @@ impl Entrant {
         ensure!(usable.api == self.api, "--api does not apply to bare UDP");
         ensure!(usable.options == self.options, "--option does not apply to bare UDP");
         ensure!(
+            !is_floor || plan.capture.is_none(),
+            "--capture does not apply to bare UDP, which carries messages of one size"
+        );
+        ensure!(
             self.protocol != Protocol::Shm || (plan.loss == 0.0 && plan.offload.is_none()),
             "--loss and --offload need a network, and shm has none"
         );
@@ -94,9 +98,13 @@ impl Entrant {
         })
     }
 
-    fn library(&self, scheme: Scheme) -> Result<Tickwire> {
+    pub(super) fn channel_options(&self) -> Vec<String> {
         let io = self.io.map(|io| format!("io={io:?}").to_lowercase());
-        let options = io.into_iter().chain(self.options.clone()).collect();
+        io.into_iter().chain(self.options.clone()).collect()
+    }
+
+    fn library(&self, scheme: Scheme) -> Result<Tickwire> {
+        let options = self.channel_options();
         let library = Tickwire { scheme, api: self.api, options, idle_groups: self.idle_groups };
         library.check()?;
         Ok(library)

@@ -4,21 +4,21 @@ use std::io::Write;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use serde::Serialize;
 
 use super::entrant::Protocol::{self, Rmm, Rum, Shm, Udp};
-use super::{Args, Usage, print_json};
+use super::{Args, DEFAULT_RATE as RATE, DEFAULT_RECEIVERS, Runs, Usage, print_json};
 use crate::{Contender, Plan, Report, Testbed, Workload};
 
 const RUN_TIME: Duration = Duration::from_secs(1);
 const DEFAULT_LOSS: f64 = 0.01;
-const RATE: u64 = 10_000;
 
 /// A plan, and those who run it.
 type Stop = (Plan, Vec<Box<dyn Contender>>);
 
 pub(super) fn run(args: &Args, testbed: &Testbed, out: &mut impl Write) -> Result<Vec<Report>> {
-    let stops = itinerary(args, testbed.refusal().is_none()).map_err(Usage)?;
+    let has_hosts = testbed.refusal().is_none() && testbed.responders.is_empty();
+    let stops = itinerary(args, has_hosts).map_err(Usage)?;
+    testbed.progress.expect_runs(stops.iter().map(|(_, contenders)| contenders.len()).sum());
     let mut runs = Vec::new();
     for (plan, contenders) in &stops {
         for (index, contender) in contenders.iter().enumerate() {
@@ -30,20 +30,12 @@ pub(super) fn run(args: &Args, testbed: &Testbed, out: &mut impl Write) -> Resul
         }
     }
     if args.json {
-        /// The first run's fields come first, so that whatever reads one run can read this too.
-        #[derive(Serialize)]
-        struct Tour<'a> {
-            #[serde(flatten)]
-            first: Option<&'a Report>,
-            runs: &'a [Report],
-        }
-        print_json(&Tour { first: runs.first(), runs: &runs }, out)?;
+        print_json(&Runs { first: runs.first(), runs: &runs }, out)?;
     }
     Ok(runs)
 }
 
 fn itinerary(args: &Args, has_hosts: bool) -> Result<Vec<Stop>> {
-    ensure!(args.against.is_empty(), "--against needs a workload: latency, throughput or fanout");
     ensure!(args.offload.is_none(), "the tour sets --offload itself; use it with a workload");
     let has_link = has_hosts && args.transport != Some(Shm);
     let can_lose = has_link || matches!(args.transport, None | Some(Rmm | Rum));
@@ -52,7 +44,7 @@ fn itinerary(args: &Args, has_hosts: bool) -> Result<Vec<Stop>> {
         let duration = args.duration.unwrap_or(RUN_TIME);
         Plan { duration, loss, offload, ..args.plan(workload) }
     };
-    let fanout = Workload::Fanout { receivers: 4, rate: RATE };
+    let fanout = Workload::Fanout { receivers: args.receivers_or(DEFAULT_RECEIVERS), rate: RATE };
     // The last of each row says whether the stop is possible, and would not just repeat another.
     let stops: [(Plan, &[Protocol], bool); 6] = [
         (plan(Workload::PingPong, 0.0, None), &[Rmm, Rum, Udp, Shm], true),
@@ -64,12 +56,15 @@ fn itinerary(args: &Args, has_hosts: bool) -> Result<Vec<Stop>> {
     ];
 
     let entrant = args.entrant();
+    let is_in_reach = |protocol: &&Protocol| **protocol != Shm || args.responders.is_empty();
     let mut itinerary = Vec::new();
     for (plan, protocols, _) in stops.into_iter().filter(|(.., is_wanted)| *is_wanted) {
         plan.check()?;
         let entrants = match args.transport {
             Some(_) => vec![entrant.clone()],
-            None => protocols.iter().map(|&protocol| entrant.on(protocol)).collect(),
+            None => {
+                protocols.iter().filter(is_in_reach).map(|&protocol| entrant.on(protocol)).collect()
+            }
         };
         let contenders =
             entrants.iter().map(|each| each.contender(&plan)).collect::<Result<_>>()?;

@@ -8,10 +8,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use nix::sys::socket::{MsgFlags, MultiHeaders, recvmmsg, setsockopt, sockopt};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use serde::{Deserialize, Serialize};
 use socket2::{Domain, Socket, Type};
 
 use super::packing::{DATAGRAM, Packer, Unpacker};
-use crate::{End, Route, Seat, Transport, Workload};
+use crate::{End, Recipe, Route, Seat, Transport, Workload};
 
 /// The kernel clamps this to what the machine allows.
 const SOCKET_BUFFER: usize = 4 << 20;
@@ -21,7 +22,7 @@ const SLOT: usize = (64 << 10) + 1536;
 const SLOTS: usize = 32;
 
 /// Bare UDP.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Udp {
     /// Connected sockets: the lowest floor. It reaches one receiver.
     Unicast,
@@ -44,7 +45,15 @@ impl Transport for Udp {
         false
     }
 
+    fn recipe(&self) -> Option<Recipe> {
+        Some(Recipe::Udp(*self))
+    }
+
     fn open(&self, seat: &Seat) -> Result<UdpEnd> {
+        ensure!(
+            seat.plan.capture.is_none(),
+            "bare UDP carries only messages of one size, so it takes no --capture"
+        );
         let one_receiver = seat.plan.workload.receivers() == 1;
         ensure!(one_receiver || *self == Self::Multicast, "unicast UDP reaches one receiver");
         let address =

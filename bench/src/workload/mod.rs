@@ -13,13 +13,15 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 
-use self::control::{Abandoned, Control};
+pub(crate) use self::control::{Abandoned, Control, Cue, Milestone, Relay};
+pub(crate) use self::party::PATIENCE;
 use self::party::Party;
-use self::tally::Tally;
-use crate::testbed::Stage;
+pub(crate) use self::stream::FellBehind;
+pub(crate) use self::tally::Totals;
+use crate::stage::Stage;
 use crate::{
-    Latency, Plan, ReceiverReport, RepairCounts, Report, Role, SenderReport, Testbed, Transport,
-    Workload,
+    End, Latency, Plan, ReceiverReport, RepairCounts, Report, Role, SenderReport, Setting, Testbed,
+    Transport, Workload, remote,
 };
 
 /// Something that can be measured. Every [`Transport`] is one.
@@ -31,14 +33,22 @@ pub trait Contender {
 impl<T: Transport> Contender for T {
     fn measure(&self, plan: &Plan, testbed: &Testbed) -> Result<Report> {
         plan.check()?;
-        let stage = testbed.stage(plan, self)?;
-        let run = Run { transport: self, plan, stage, control: Control::default() };
-        run.play().with_context(|| format!("cannot measure {} over {}", plan.workload, self.name()))
+        let measure = if testbed.responders.is_empty() { measure_here } else { remote::measure };
+        measure(self, plan, testbed)
+            .with_context(|| format!("cannot measure {} over {}", plan.workload, self.name()))
     }
 }
 
+fn measure_here<T: Transport>(transport: &T, plan: &Plan, testbed: &Testbed) -> Result<Report> {
+    let (stage, setting) = testbed.stage(plan, transport)?;
+    let _bar = testbed.progress.begin_run(&transport.name(), plan, &setting);
+    let run = Run { transport, stage, control: Control::default() };
+    let (sent, received) = run.play()?;
+    Ok(run.report(setting, sent, received))
+}
+
 /// What the sender did.
-struct Sent {
+pub(crate) struct Sent {
     messages: u64,
     start: Instant,
     report: SenderReport,
@@ -47,24 +57,24 @@ struct Sent {
 }
 
 /// What one end received.
-struct Received {
-    tally: Tally,
-    latency: Option<Latency>,
-    counts: Option<RepairCounts>,
-    last_arrival: Instant,
+pub(crate) struct Received {
+    pub(crate) totals: Totals,
+    pub(crate) latency: Option<Latency>,
+    pub(crate) counts: Option<RepairCounts>,
+    pub(crate) last_arrival: Instant,
 }
 
-struct Run<'a, T> {
-    transport: &'a T,
-    plan: &'a Plan,
-    stage: Stage<'a>,
-    control: Control,
+/// The ends of one run that are in this process.
+pub(crate) struct Run<'a, T> {
+    pub(crate) transport: &'a T,
+    pub(crate) stage: Stage<'a>,
+    pub(crate) control: Control<'a>,
 }
 
 impl<T: Transport> Run<'_, T> {
-    fn play(&self) -> Result<Report> {
+    fn play(&self) -> Result<(Sent, Vec<Received>)> {
         let (sender, receivers) = thread::scope(|scope| {
-            let receivers: Vec<_> = (0..self.plan.workload.receivers())
+            let receivers: Vec<_> = (0..self.stage.plan.workload.receivers())
                 .map(|index| scope.spawn(move || self.receive(index)))
                 .collect();
             let sender = join(scope.spawn(|| self.send()));
@@ -76,25 +86,29 @@ impl<T: Transport> Run<'_, T> {
         for outcome in receivers {
             match outcome {
                 Err(error) if error.is::<Abandoned>() => {}
-                outcome => received.extend(outcome?),
+                outcome => received.extend(outcome?.0),
             }
         }
         let (sent, echoes) = sender?;
         received.extend(echoes);
-        Ok(self.report(sent, received))
+        Ok((sent, received))
     }
 
-    fn send(&self) -> Result<(Sent, Option<Received>)> {
-        self.take_part(Role::Sender, |party| match self.plan.workload {
+    pub(crate) fn send(&self) -> Result<(Sent, Option<Received>)> {
+        self.take_part(Role::Sender, |party| match self.stage.plan.workload {
             Workload::PingPong => ping_pong::ping(party).map(|(sent, echoes)| (sent, Some(echoes))),
             _ => stream::send(party).map(|sent| (sent, None)),
         })
     }
 
-    fn receive(&self, index: usize) -> Result<Option<Received>> {
-        self.take_part(Role::Receiver(index), |party| match self.plan.workload {
-            Workload::PingPong => ping_pong::echo(party).map(|()| None),
-            _ => stream::receive(party).map(Some),
+    /// Also gives the back end that ran.
+    pub(crate) fn receive(&self, index: usize) -> Result<(Option<Received>, String)> {
+        self.take_part(Role::Receiver(index), |party| {
+            let received = match self.stage.plan.workload {
+                Workload::PingPong => ping_pong::echo(party).map(|()| None),
+                _ => stream::receive(party).map(Some),
+            };
+            Ok((received?, party.end.io()))
         })
     }
 
@@ -105,37 +119,36 @@ impl<T: Transport> Run<'_, T> {
     ) -> Result<R> {
         let presence = self.control.attend();
         let end = self.stage.take_seat(role, self.transport)?;
-        let reliable = self.transport.is_reliable();
-        let mut party = Party::new(end, self.plan, &self.stage, &self.control, reliable)?;
+        let mut party = Party::new(end, &self.stage, &self.control, self.transport)?;
         let outcome = part(&mut party)?;
         presence.complete();
         Ok(outcome)
     }
 
-    fn report(&self, sent: Sent, ends: Vec<Received>) -> Report {
-        let received = ends.iter().map(|end| end.tally.received()).min().unwrap_or(0);
+    pub(crate) fn report(&self, setting: Setting, sent: Sent, ends: Vec<Received>) -> Report {
+        let received = ends.iter().map(|end| end.totals.received).min().unwrap_or(0);
         let last_arrival = ends.iter().map(|end| end.last_arrival).max().unwrap_or(sent.start);
-        let seconds = (last_arrival - sent.start).max(self.plan.duration).as_secs_f64();
+        let seconds = (last_arrival - sent.start).max(self.stage.plan.duration).as_secs_f64();
         let row = |end: &Received| ReceiverReport {
-            received: end.tally.received(),
-            lost: sent.messages.saturating_sub(end.tally.received()),
+            received: end.totals.received,
+            lost: sent.messages.saturating_sub(end.totals.received),
             counts: end.counts,
             latency_ns: end.latency.clone(),
         };
         Report {
-            workload: self.plan.workload,
+            workload: self.stage.plan.workload,
             transport: self.transport.name(),
             variant: self.transport.variant(),
             reliable: self.transport.is_reliable(),
-            size: self.plan.size,
-            setting: self.stage.setting.clone(),
+            size: self.stage.plan.size,
+            setting,
             seconds,
             sent: sent.messages,
             received,
             lost: sent.messages.saturating_sub(received),
-            invalid: ends.iter().map(|end| end.tally.invalid()).sum(),
+            invalid: ends.iter().map(|end| end.totals.invalid).sum(),
             msgs_per_sec: (received as f64 / seconds).round() as u64,
-            receivers: match self.plan.workload {
+            receivers: match self.stage.plan.workload {
                 Workload::PingPong => Vec::new(),
                 _ => ends.iter().map(row).collect(),
             },
@@ -147,6 +160,6 @@ impl<T: Transport> Run<'_, T> {
     }
 }
 
-fn join<T>(thread: thread::ScopedJoinHandle<'_, T>) -> T {
+pub(crate) fn join<T>(thread: thread::ScopedJoinHandle<'_, T>) -> T {
     thread.join().unwrap_or_else(|panic| resume_unwind(panic))
 }

@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 use super::Sent;
-use super::control::Control;
-use crate::testbed::Stage;
-use crate::{End, Hosts, Idle, Plan, RepairCounts, SenderReport};
+use super::control::{Control, Cue, Milestone};
+use crate::stage::Stage;
+use crate::{End, Idle, Plan, Reach, RepairCounts, Replay, SenderReport, Transport};
 
 /// How long a transport may make no progress before the run gives up on it.
-pub(super) const PATIENCE: Duration = Duration::from_secs(15);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(15);
 /// How long a blocking end sleeps before it looks at the run's state again.
 const NAP: Duration = Duration::from_millis(5);
 const PROBE_INTERVAL: Duration = Duration::from_millis(2);
@@ -19,8 +19,10 @@ const PROBE_INTERVAL: Duration = Duration::from_millis(2);
 pub(super) struct Party<'a, E> {
     pub(super) end: E,
     pub(super) plan: &'a Plan,
-    pub(super) control: &'a Control,
+    pub(super) control: &'a Control<'a>,
     pub(super) reliable: bool,
+    has_link: bool,
+    capture: Option<&'a Replay>,
     /// The next message to send.
     message: Vec<u8>,
     stage: &'a Stage<'a>,
@@ -37,16 +39,18 @@ pub(super) struct Opening {
 impl<'a, E: End> Party<'a, E> {
     pub(super) fn new(
         end: E,
-        plan: &'a Plan,
         stage: &'a Stage<'a>,
-        control: &'a Control,
-        reliable: bool,
+        control: &'a Control<'a>,
+        transport: &impl Transport,
     ) -> Result<Self> {
         // By default the kernel may lengthen each sleep by 50 µs, which would count as latency.
         rustix::thread::set_current_timer_slack(NonZero::new(1))?;
+        let plan = stage.plan;
         let message = (0..plan.size).map(|index| index as u8).collect();
-        let nap = if stage.setting.idle == Idle::Block { NAP } else { Duration::ZERO };
-        Ok(Self { end, plan, control, reliable, message, stage, nap })
+        let nap = if stage.idle == Idle::Block { NAP } else { Duration::ZERO };
+        let (reliable, has_link) = (transport.is_reliable(), transport.reach() == Reach::Network);
+        let capture = plan.capture.as_deref();
+        Ok(Self { end, plan, control, reliable, has_link, capture, message, stage, nap })
     }
 
     pub(super) fn spins(&self) -> bool {
@@ -82,6 +86,9 @@ impl<'a, E: End> Party<'a, E> {
 
     #[inline]
     fn offer(&mut self, number: u64) -> Result<bool> {
+        if let Some(capture) = self.capture {
+            capture.payload(number).clone_into(&mut self.message);
+        }
         self.message[..size_of::<u64>()].copy_from_slice(&number.to_le_bytes());
         self.end.send(&self.message)
     }
@@ -122,7 +129,18 @@ impl<'a, E: End> Party<'a, E> {
     /// Begins the measurement.
     pub(super) fn open(&mut self) -> Result<Opening> {
         let (packets, counts) = (self.stage.packets_from_sender()?, self.end.repair_counts());
-        Ok(Opening { packets, counts, start: *self.control.start.get_or_init(Instant::now) })
+        // Only a schedule needs the receivers to know the start before the first message.
+        let lead = self.control.lead().filter(|_| self.plan.workload.rate().is_some());
+        let start = Instant::now() + lead.unwrap_or_default();
+        self.control.announce(Cue::Start(start))?;
+        while lead.is_some() && !self.all_reached(Milestone::Informed)? {}
+        Ok(Opening { packets, counts, start })
+    }
+
+    /// One turn, and whether every receiver has come that far.
+    pub(super) fn all_reached(&mut self, milestone: Milestone) -> Result<bool> {
+        self.poll(|_| {})?;
+        Ok(self.control.receivers_at(milestone) >= self.plan.workload.receivers())
     }
 
     /// Sums up what was sent since the measurement began.
@@ -137,7 +155,6 @@ impl<'a, E: End> Party<'a, E> {
     }
 
     pub(super) fn counts_since(&self, earlier: Option<RepairCounts>) -> Option<RepairCounts> {
-        let has_link = self.stage.setting.hosts != Hosts::SharedMemory;
-        Some(self.end.repair_counts().filter(|_| has_link)? - earlier?)
+        Some(self.end.repair_counts().filter(|_| self.has_link)? - earlier?)
     }
 }

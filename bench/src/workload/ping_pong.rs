@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
+use super::control::Cue;
 use super::party::{PATIENCE, Party};
 use super::tally::{Tally, mark};
 use super::{Received, Sent};
@@ -15,8 +16,8 @@ const LOSS_TIMEOUT: Duration = Duration::from_millis(10);
 const TURNS_PER_CLOCK_READING: u32 = 64;
 
 pub(super) fn ping<E: End>(party: &mut Party<'_, E>) -> Result<(Sent, Received)> {
-    let mut tally = Tally::new(party.plan.size);
-    let mut latency = Latency::new(LatencyKind::RoundTrip);
+    let mut tally = Tally::new(party.plan);
+    let mut latency = Latency::over(LatencyKind::RoundTrip, party.plan.duration);
     warm_up(party, &mut tally)?;
 
     let opening = party.open()?;
@@ -27,12 +28,17 @@ pub(super) fn ping<E: End>(party: &mut Party<'_, E>) -> Result<(Sent, Received)>
         let echoed = round_trip(party, &mut tally, sent, |tally| tally.next() > sent)?;
         now = Instant::now();
         if echoed {
-            latency.record(now - departure);
+            latency.record_at(departure - opening.start, now - departure);
         }
         sent += 1;
     }
-    party.control.total.get_or_init(|| sent);
-    let echoes = Received { tally, latency: Some(latency), counts: None, last_arrival: now };
+    party.control.announce(Cue::Total(sent))?;
+    let echoes = Received {
+        totals: tally.totals(),
+        latency: Some(latency),
+        counts: None,
+        last_arrival: now,
+    };
     Ok((party.close(opening, sent)?, echoes))
 }
 

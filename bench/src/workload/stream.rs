@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use super::control::Milestone;
+use super::control::{Cue, Milestone};
 use super::party::{PATIENCE, Party};
 use super::schedule::Schedule;
 use super::tally::{Tally, mark};
@@ -16,21 +16,21 @@ const BURST_BYTES: usize = 250_000;
 /// How long to wait for stragglers from a transport that repairs nothing.
 const UNRELIABLE_TAIL: Duration = Duration::from_millis(100);
 
+/// The rate is beyond the transport.
+#[derive(Debug, thiserror::Error)]
+#[error("the sender fell {PATIENCE:?} behind; lower --rate")]
+pub(crate) struct FellBehind;
+
 pub(super) fn send<E: End>(party: &mut Party<'_, E>) -> Result<Sent> {
-    party.probe(mark::HELLO, |party| all_reached(party, Milestone::Connected))?;
+    party.probe(mark::HELLO, |party| party.all_reached(Milestone::Connected))?;
     send_for(party, Instant::now(), party.plan.warm_up(), |_| mark::WARM_UP)?;
-    party.probe(mark::SETTLED, |party| all_reached(party, Milestone::Settled))?;
+    party.probe(mark::SETTLED, |party| party.all_reached(Milestone::Settled))?;
 
     let opening = party.open()?;
     let sent = send_for(party, opening.start, party.plan.duration, |sequence| sequence)?;
-    party.control.total.get_or_init(|| sent);
-    while !all_reached(party, Milestone::Finished)? {}
+    party.control.announce(Cue::Total(sent))?;
+    while !party.all_reached(Milestone::Finished)? {}
     party.close(opening, sent)
-}
-
-fn all_reached<E: End>(party: &mut Party<'_, E>, milestone: Milestone) -> Result<bool> {
-    party.poll(|_| {})?;
-    Ok(party.control.receivers_at(milestone) == party.plan.workload.receivers())
 }
 
 /// Returns how many messages it sent.
@@ -42,7 +42,7 @@ fn send_for<E: End>(
 ) -> Result<u64> {
     let burst = (BURST_BYTES / party.plan.size).max(1) as u64;
     let mut sent = 0;
-    let Some(rate) = party.plan.workload.rate() else {
+    let Some(schedule) = Schedule::of(party.plan) else {
         while start.elapsed() < duration {
             (sent..sent + burst).try_for_each(|sequence| party.send(number(sequence)))?;
             sent += burst;
@@ -52,15 +52,14 @@ fn send_for<E: End>(
         return Ok(sent);
     };
 
-    let schedule = Schedule { start, rate };
     let total = schedule.messages_within(duration);
     while sent < total {
-        let (now, due) = (Instant::now(), schedule.due(sent));
+        let (now, due) = (Instant::now(), start + schedule.due(sent));
         if now < due {
             party.idle_towards(now, due)?;
             continue;
         }
-        ensure!(now - due < PATIENCE, "the sender fell {PATIENCE:?} behind; lower --rate");
+        ensure!(now - due < PATIENCE, FellBehind);
         let overdue = schedule.messages_within(now - start).clamp(sent + 1, sent + burst);
         (sent..overdue.min(total)).try_for_each(|sequence| party.send(number(sequence)))?;
         sent = overdue.min(total);
@@ -72,19 +71,20 @@ fn send_for<E: End>(
 
 pub(super) fn receive<E: End>(party: &mut Party<'_, E>) -> Result<Received> {
     let control = party.control;
-    let rate = party.plan.workload.rate();
-    let mut tally = Tally::new(party.plan.size);
-    let mut latency = rate.map(|_| Latency::new(LatencyKind::OneWay));
+    let schedule = Schedule::of(party.plan);
+    let mut tally = Tally::new(party.plan);
+    let mut latency = schedule.map(|_| Latency::over(LatencyKind::OneWay, party.plan.duration));
     await_measurement(party, &mut tally)?;
     let counts = party.end.repair_counts();
-    control.reach(Milestone::Settled);
+    control.announce(Cue::Reached(Milestone::Settled))?;
 
     let mut turn = |party: &mut Party<'_, E>| {
-        match rate.zip(latency.as_mut()) {
+        match schedule.zip(latency.as_mut()) {
             None => party.poll(|message| _ = tally.admit(message))?,
-            Some((rate, latency)) => party.poll(|message| {
+            Some((schedule, latency)) => party.poll(|message| {
                 if let Some((sequence, &start)) = tally.admit(message).zip(control.start.get()) {
-                    latency.record(Schedule { start, rate }.due(sequence).elapsed());
+                    let (arrival, due) = (start.elapsed(), schedule.due(sequence));
+                    latency.record_at(due, arrival.saturating_sub(due));
                 }
             })?,
         }
@@ -110,10 +110,10 @@ pub(super) fn receive<E: End>(party: &mut Party<'_, E>) -> Result<Received> {
         }
     }
     let counts = party.counts_since(counts);
-    control.reach(Milestone::Finished);
+    control.announce(Cue::Reached(Milestone::Finished))?;
     // Leaving early would change the group under the receivers that are still being measured.
-    while !all_reached(party, Milestone::Finished)? {}
-    Ok(Received { tally, latency, counts, last_arrival })
+    while !party.all_reached(Milestone::Finished)? {}
+    Ok(Received { totals: tally.totals(), latency, counts, last_arrival })
 }
 
 /// Reads through the probes and the warm-up.
@@ -125,7 +125,7 @@ fn await_measurement<E: End>(party: &mut Party<'_, E>, tally: &mut Tally) -> Res
         }
     };
     next_mark(party)?;
-    party.control.reach(Milestone::Connected);
+    party.control.announce(Cue::Reached(Milestone::Connected))?;
     while next_mark(party)? != mark::SETTLED {}
     Ok(())
 }

@@ -21,8 +21,11 @@ pub fn hosts() -> Testbed {
 
 /// Runs briefly and without spinning, since other tests share the cores.
 pub fn print_on(testbed: &Testbed, line: &str) -> Result<String> {
-    let defaults = ["bench", "--idle=block", "--duration=100ms"];
-    let command = Command::try_parse_from(defaults.into_iter().chain(line.split_whitespace()))?;
+    print_untimed(testbed, &format!("--idle=block --duration=100ms {line}"))
+}
+
+pub fn print_untimed(testbed: &Testbed, line: &str) -> Result<String> {
+    let command = Command::try_parse_from(["bench"].into_iter().chain(line.split_whitespace()))?;
     let mut out = Vec::new();
     command.args.run_on(testbed, &mut out)?;
     Ok(String::from_utf8(out)?)
@@ -98,7 +101,7 @@ fn without_test_hosts_it_uses_lo_and_says_so() {
         assert!(print_on(&testbed, "latency --transport udp").unwrap().contains("lo with TTL 0"));
         for impossible in ["--loss 1%", "--offload off"] {
             let error = print_on(&testbed, &format!("throughput --transport udp {impossible}"));
-            assert!(error.unwrap_err().to_string().contains("needs test hosts"));
+            assert!(format!("{:#}", error.unwrap_err()).contains("needs test hosts"));
         }
     });
 }
@@ -122,6 +125,16 @@ fn senseless_options_are_refused_by_name() {
         ("latency --transport udp --against tcp", "\"tcp\" is no value"),
         ("latency --option mtuu=1280", "nearest known one is mtu"),
         ("--against udp", "needs a workload"),
+        ("latency --sweep rate=10,000", "commas separate the values"),
+        ("latency --sweep mtu=1280", "a sweep varies"),
+        ("latency --sweep size=8,7", "--size must be"),
+        ("latency --sweep size=8 --sweep size=9", "swept twice"),
+        ("latency --sweep receivers=2", "needs fanout"),
+        ("throughput --sweep rate=1k", "no rate"),
+        ("throughput --max-p99 1ms", "does not apply"),
+        ("latency --speed 2x", "needs --capture"),
+        ("latency --report /proc/none/page.html", "cannot write"),
+        ("capacity", "--max-p99"),
     ] {
         let error = print_on(&hosts(), line).unwrap_err();
         assert!(format!("{error:#}").contains(cause), "{line}: {error:#}");

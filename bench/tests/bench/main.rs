@@ -4,3 +4,4 @@ mod command;
 mod library;
 mod method;
 mod scripted;
+mod studies;

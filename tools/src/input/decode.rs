@@ -1,25 +1,13 @@
 //! Finding the messages in the input's bytes.
 
 use super::InputFormat;
-use super::capture::Capture;
 use anyhow::{Result, bail, ensure};
-use std::ops::Range;
 use tickwire::MAX_MESSAGE_LEN;
+use tickwire_capture::{Capture, Step};
 
 const LIMIT_MIB: usize = MAX_MESSAGE_LEN >> 20;
 const UTF8_MARK: &[u8] = b"\xef\xbb\xbf";
 const UTF16_MARKS: [&[u8]; 2] = [b"\xff\xfe", b"\xfe\xff"];
-
-/// What the unread bytes start with.
-#[derive(Debug, PartialEq, Eq)]
-pub enum Step {
-    /// A record of `len` bytes, which holds a message.
-    Message { payload: Range<usize>, len: usize },
-    /// This many bytes that hold none.
-    Skip(usize),
-    /// No whole record.
-    More,
-}
 
 #[derive(Debug)]
 pub enum Decoder {

@@ -1,21 +1,20 @@
 //! Reading messages from a file or standard input.
 
-mod capture;
 mod decode;
-mod packet;
 mod reader;
 mod schedule;
 
 use crate::report::say;
 use crate::stop::{self, TICK};
 use anyhow::{Context, Result};
-use decode::{Decoder, Step};
+use decode::Decoder;
 use reader::Reader;
 use schedule::Schedule;
 use std::num::NonZeroU64;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
+use tickwire_capture::Step;
 
 /// Reading the clock for every message would cost as much as sending it.
 const MESSAGES_PER_CLOCK: u32 = 256;

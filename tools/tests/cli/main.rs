@@ -1,6 +1,7 @@
 //! The `tickwire` command, run as real processes on test hosts.
 
 mod acceptance;
+mod bench;
 mod captures;
 mod connections;
 mod features;

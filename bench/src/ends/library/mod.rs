@@ -7,15 +7,16 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
 use tickwire::{Backend, Channel, Counters, Dialling, Error, Listening, Peer};
 
-use crate::{End, Idle, Reach, RepairCounts, Role, Route, Seat, Transport, Workload};
+use crate::{End, Idle, Reach, Recipe, RepairCounts, Role, Route, Seat, Transport, Workload};
 
 /// The one topic or queue that a run uses.
 const NAME: &str = "bench";
 
 /// The kind of channel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Scheme {
     /// Reliable multicast, with a group for each direction.
     Rmm,
@@ -26,7 +27,7 @@ pub enum Scheme {
 }
 
 /// Which of the library's two APIs is measured.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 pub enum Api {
     /// The measuring thread polls the event loop.
     Inline,
@@ -35,7 +36,7 @@ pub enum Api {
 }
 
 /// Tickwire as a contender.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Tickwire {
     /// The kind of channel.
     pub scheme: Scheme,
@@ -128,10 +129,15 @@ impl Transport for Tickwire {
         if self.api == Api::Background { 2 } else { 1 }
     }
 
+    fn recipe(&self) -> Option<Recipe> {
+        Some(Recipe::Tickwire(self.clone()))
+    }
+
     fn open(&self, seat: &Seat) -> Result<TickwireEnd> {
         use TickwireEnd::*;
         let options = self.sample_channel()?.options;
-        if options.backend == Some(Backend::Xdp) && seat.plan.loss > 0.0 && options.loss == 0.0 {
+        let hosts_drop = seat.plan.loss > seat.own_loss;
+        if options.backend == Some(Backend::Xdp) && hosts_drop && options.loss == 0.0 {
             // The hosts drop datagrams in their firewalls, which AF_XDP bypasses.
             let mut lossy = self.clone();
             lossy.options.push(format!("loss={}%", seat.plan.loss * 100.0));

@@ -1,12 +1,14 @@
-//! The records of a pcap or pcapng capture.
+//! The UDP payloads of a pcap or pcapng capture, read as its bytes arrive.
 
-use super::decode::Step;
-use super::packet::{self, Omission};
-use crate::report::counted;
+mod packet;
+
 use anyhow::{Context, Result, bail, ensure};
+use packet::Omission;
 use pcap_parser::nom::{Err, IResult, Needed, Offset};
 use pcap_parser::traits::PcapNGPacketBlock;
 use pcap_parser::{Block, LegacyPcapBlock, Linktype, PcapError};
+use std::ops::Range;
+use std::time::Duration;
 
 /// Four times the longest packet that tcpdump captures. A longer record has a damaged length.
 const MAX_RECORD_LEN: usize = 1 << 20;
@@ -18,6 +20,29 @@ const NOT_A_CAPTURE: &str =
     "it is not a pcap or pcapng capture: check --format, and unpack it if it is compressed";
 
 type Parsed<'a, T> = IResult<&'a [u8], T, PcapError<&'a [u8]>>;
+
+/// What the unread bytes start with.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Step {
+    /// A record that holds a message.
+    Message {
+        /// Where the message lies.
+        payload: Range<usize>,
+        /// The length of the whole record.
+        len: usize,
+    },
+    /// This many bytes that hold none.
+    Skip(usize),
+    /// No whole record.
+    More,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Interface {
+    link: Linktype,
+    /// Unknown if the capture's resolution is out of range.
+    ticks_per_second: Option<u64>,
+}
 
 #[derive(Clone, Copy, Debug, Default)]
 enum Layout {
@@ -31,23 +56,26 @@ enum Layout {
 
 #[derive(Debug)]
 enum Record<'a> {
-    /// The start of a file, or of a section, with the link type if there is only one.
-    Header(Layout, Option<Linktype>),
-    Interface(Linktype),
+    /// The start of a file, or of a section, with the interface if there is only one.
+    Header(Layout, Option<Interface>),
+    Interface(Interface),
     Packet {
         interface: u32,
         data: &'a [u8],
         original_len: u32,
+        /// Seconds, and the interface's ticks on top of them.
+        time: Option<(u32, u64)>,
     },
     Unreadable,
     Other,
 }
 
+/// A reader's place in one capture.
 #[derive(Debug, Default)]
 pub struct Capture {
     layout: Layout,
-    /// The link type of each interface.
-    links: Vec<Linktype>,
+    interfaces: Vec<Interface>,
+    time: Option<Duration>,
     offset: u64,
     packets: u64,
     omitted: [u64; Omission::ALL.len()],
@@ -55,6 +83,7 @@ pub struct Capture {
 }
 
 impl Capture {
+    /// Decodes the start of `bytes`. The caller passes over what the step covers.
     pub fn step(&mut self, bytes: &[u8], is_at_end: bool) -> Result<Step> {
         let (is_known, offset) = (!matches!(self.layout, Layout::Unknown), self.offset);
         match self.parse(bytes) {
@@ -73,7 +102,7 @@ impl Capture {
                 Ok(Step::More)
             }
             Err(_) if is_known => {
-                let packets = counted(self.packets, "packet");
+                let packets = self.packets_read();
                 bail!("the record at byte {offset}, after {packets}, is damaged")
             }
             Err(_) => bail!(NOT_A_CAPTURE),
@@ -88,7 +117,8 @@ impl Capture {
             Layout::Unknown => file_header(bytes),
             Layout::Pcap(parse) => parse(bytes).map(|(rest, packet)| {
                 let (data, original_len) = (packet.data, packet.origlen);
-                (rest, Record::Packet { interface: 0, data, original_len })
+                let time = Some((packet.ts_sec, packet.ts_usec.into()));
+                (rest, Record::Packet { interface: 0, data, original_len, time })
             }),
             Layout::Pcapng { is_big_endian } => block(bytes, is_big_endian),
         }
@@ -97,13 +127,23 @@ impl Capture {
     /// Takes note of a record, and returns its UDP payload if it has one.
     fn read<'a>(&mut self, record: Record<'a>) -> Result<Option<&'a [u8]>> {
         match record {
-            Record::Header(layout, link) => {
-                (self.layout, self.links) = (layout, Vec::from_iter(link))
+            Record::Header(layout, interface) => {
+                (self.layout, self.interfaces) = (layout, Vec::from_iter(interface))
             }
-            Record::Interface(link) => self.links.push(link),
-            Record::Packet { interface, data, original_len } => {
-                let link = self.links.get(interface as usize);
-                let link = *link.context("a packet names an interface that is not described")?;
+            Record::Interface(interface) => self.interfaces.push(interface),
+            Record::Packet { interface, data, original_len, time } => {
+                let interface = self.interfaces.get(interface as usize);
+                let Interface { link, ticks_per_second } =
+                    *interface.context("a packet names an interface that is not described")?;
+                self.time =
+                    time.zip(ticks_per_second).and_then(|((seconds, ticks), per_second)| {
+                        let nanos =
+                            (u128::from(ticks) * 1_000_000_000).checked_div(per_second.into())?;
+                        Some(
+                            Duration::from_secs(seconds.into())
+                                + Duration::from_nanos(nanos.try_into().ok()?),
+                        )
+                    });
                 self.packets += 1;
                 match packet::udp_payload(link, data, data.len() < original_len as usize)? {
                     Ok(payload) => return Ok(Some(payload)),
@@ -118,8 +158,18 @@ impl Capture {
         Ok(None)
     }
 
+    /// When the latest packet was captured, if the capture says.
+    pub fn time(&self) -> Option<Duration> {
+        self.time
+    }
+
+    fn packets_read(&self) -> String {
+        format!("{} packet{}", self.packets, if self.packets == 1 { "" } else { "s" })
+    }
+
+    /// What the capture held that gave no message.
     pub fn omissions(&self) -> Vec<String> {
-        let packets = counted(self.packets, "packet");
+        let packets = self.packets_read();
         let kinds = Omission::ALL.iter().zip(self.omitted).filter(|&(_, count)| count > 0);
         let mut lines: Vec<_> =
             kinds.map(|(kind, count)| format!("left out {count} of {packets}: {kind}")).collect();
@@ -149,7 +199,10 @@ fn file_header(bytes: &[u8]) -> Parsed<'_, Record<'_>> {
         (false, false) => pcap_parser::parse_pcap_frame,
     });
     // The upper bits say whether frames end in a checksum, which UDP's own length leaves out.
-    Ok((rest, Record::Header(layout, Some(Linktype(header.network.0 & 0xffff)))))
+    let link = Linktype(header.network.0 & 0xffff);
+    let ticks_per_second =
+        Some(if header.is_nanosecond_precision() { 1_000_000_000 } else { 1_000_000 });
+    Ok((rest, Record::Header(layout, Some(Interface { link, ticks_per_second }))))
 }
 
 fn section_header(bytes: &[u8]) -> Parsed<'_, Record<'_>> {
@@ -172,18 +225,29 @@ fn block(bytes: &[u8], is_big_endian: bool) -> Parsed<'_, Record<'_>> {
     }
 }
 
+/// The top bit of pcapng's `if_tsresol` chooses the base, and the rest is the exponent.
+fn ticks_per_second(resolution: u8) -> Option<u64> {
+    let base: u64 = if resolution & 0x80 == 0 { 10 } else { 2 };
+    base.checked_pow((resolution & 0x7f).into())
+}
+
 fn record_of(block: Block<'_>) -> Record<'_> {
     match block {
-        Block::InterfaceDescription(interface) => Record::Interface(interface.linktype),
+        Block::InterfaceDescription(interface) => Record::Interface(Interface {
+            link: interface.linktype,
+            ticks_per_second: ticks_per_second(interface.if_tsresol),
+        }),
         Block::EnhancedPacket(packet) => Record::Packet {
             interface: packet.if_id,
             data: &packet.data[..packet.packet_data().len()],
             original_len: packet.origlen,
+            time: Some((0, u64::from(packet.ts_high) << 32 | u64::from(packet.ts_low))),
         },
         Block::SimplePacket(packet) => Record::Packet {
             interface: 0,
             data: &packet.data[..packet.packet_data().len()],
             original_len: packet.origlen,
+            time: None,
         },
         Block::Unknown(block)
             if [block.block_type, block.block_type.swap_bytes()].contains(&OBSOLETE_PACKET) =>
