@@ -5,7 +5,7 @@ use etherparse::{PacketBuilder, VlanId};
 use tickwire_hosts::require_hosts;
 
 const ETHERNET: u32 = 1;
-const RAW: u32 = 101;
+pub const RAW: u32 = 101;
 const COOKED: u32 = 113;
 const COOKED_2: u32 = 276;
 
@@ -19,7 +19,7 @@ macro_rules! packet {
     }};
 }
 
-fn ipv4(payload: &[u8]) -> Vec<u8> {
+pub fn ipv4(payload: &[u8]) -> Vec<u8> {
     packet!(PacketBuilder::ipv4([10, 0, 0, 1], [10, 0, 0, 2], 1).udp(1, 2), payload)
 }
 
@@ -40,7 +40,7 @@ fn halves(order: Order, first: u32, second: u32) -> u32 {
     if order(1)[0] == 1 { first | second << 16 } else { first << 16 | second }
 }
 
-fn pcap(order: Order, link: u32, snap_len: usize, packets: &[Vec<u8>]) -> Vec<u8> {
+pub fn pcap(order: Order, link: u32, snap_len: usize, packets: &[Vec<u8>]) -> Vec<u8> {
     let mut file = words(order, &[0xa1b2_c3d4, halves(order, 2, 4), 0, 0, snap_len as u32, link]);
     for packet in packets {
         let kept = &packet[..packet.len().min(snap_len)];

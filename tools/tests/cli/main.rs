@@ -4,6 +4,7 @@ mod acceptance;
 mod bench;
 mod captures;
 mod connections;
+mod dissector;
 mod features;
 mod formats;
 mod queue;
