@@ -97,6 +97,11 @@ impl Error {
     }
 
     #[cold]
+    fn messaging(error: tickwire::Error) -> Self {
+        Self::Messaging(error.into())
+    }
+
+    #[cold]
     fn panic(payload: &(dyn Any + Send)) -> Self {
         let formatted = payload.downcast_ref::<String>().map(String::as_str);
         Self::Panic(formatted.or(payload.downcast_ref().copied()).unwrap_or("a panic").into())
@@ -108,7 +113,7 @@ impl From<tickwire::Error> for Error {
     fn from(error: tickwire::Error) -> Self {
         match error {
             tickwire::Error::WouldBlock => Self::WouldBlock,
-            other => Self::Messaging(other.into()),
+            other => Self::messaging(other),
         }
     }
 }

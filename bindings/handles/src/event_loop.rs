@@ -78,7 +78,7 @@ impl Loop {
 
     /// Repeats `attempt` while it would block, and drives an inline loop in between. A background
     /// endpoint does its own waiting, so it has one attempt.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn retry<T>(
         &self,
         timeout: Duration,
@@ -86,7 +86,7 @@ impl Loop {
     ) -> Result<T> {
         match (attempt(), self) {
             (Err(Error::WouldBlock), Self::Inline(driver)) if !timeout.is_zero() => {
-                driver.retry(timeout, &mut attempt)
+                driver.retry(timeout, attempt)
             }
             (outcome, _) => outcome,
         }
@@ -118,7 +118,7 @@ impl Driver {
     }
 
     #[cold]
-    fn retry<T>(&self, timeout: Duration, attempt: &mut dyn FnMut() -> Result<T>) -> Result<T> {
+    fn retry<T>(&self, timeout: Duration, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
         let (start, mut left) = (Instant::now(), timeout);
         loop {
             self.poll(left.min(RECHECK));
@@ -169,7 +169,7 @@ impl<T: Driven> Member for Slot<T> {
 struct Members(Vec<Rc<dyn Member>>);
 
 impl Members {
-    #[inline]
+    #[inline(always)]
     fn each(&self, mut turn: impl FnMut(&mut dyn Endpoint)) {
         self.0.iter().for_each(|member| member.take_turn(&mut turn));
     }

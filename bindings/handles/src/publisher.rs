@@ -69,13 +69,17 @@ impl Publisher {
     }
 
     /// Sends a message, waiting at most `timeout` for room, and returns its sequence number.
-    #[inline]
+    #[inline(always)]
     pub fn send(&self, route: Route, message: &[u8], timeout: Duration) -> Result<u64> {
         let route = self.resolve(route)?;
-        self.event_loop.retry(timeout, || match &mut *self.slot.get()? {
-            Side::Inline(it) => Ok(it.try_send_to(route, message)?),
-            Side::Background(it) => Ok(it.send_to(route, message, timeout)?),
-        })
+        self.event_loop.retry(
+            timeout,
+            #[inline(always)]
+            move || match &mut *self.slot.get()? {
+                Side::Inline(it) => Ok(it.try_send_to(route, message)?),
+                Side::Background(it) => Ok(it.send_to(route, message, timeout)?),
+            },
+        )
     }
 
     /// The place for a message of `len` bytes, which is the caller's until the claim is committed
