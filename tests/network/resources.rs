@@ -10,6 +10,7 @@ use tickwire_hosts::Network;
 on_each_backend!(
     background_handles_do_not_allocate,
     inline_endpoints_do_not_allocate + xdp,
+    statistics_do_not_allocate,
     a_topic_needs_little_memory_and_no_more_with_time,
     a_queue_needs_little_memory_and_no_more_with_time,
     reopening_a_subscription_leaks_nothing_and_spares_its_neighbour,
@@ -60,6 +61,29 @@ fn background_handles_do_not_allocate(io: Io) {
                 assert!(loss == "loss=0%" || sent.repairs_sent > 100);
             }
         }
+    });
+}
+
+fn statistics_do_not_allocate(io: Io) {
+    alone(|| {
+        let net = Network::pair().unwrap();
+        let (mut publisher, mut subscriber) = joined(&net, &io.group(""));
+        let (mut listener, mut connection) = connected(&net, &io.unicast(""));
+        let mut queue = connection.queue("q").unwrap();
+        let channel = format!("shm://statistics-{}", std::process::id());
+        let mut reader = Subscriber::open(&channel, "#").unwrap();
+        let mut writer = Publisher::open(&channel, "t").unwrap();
+        wait_until(|| {
+            let before = process::allocations();
+            // Every endpoint renews its figures at least twice in this time.
+            for _ in 0..6 {
+                exchange(&mut publisher, &mut subscriber, 1);
+                exchange(&mut queue, &mut listener, 1);
+                exchange(&mut writer, &mut reader, 1);
+                thread::sleep(Duration::from_millis(100));
+            }
+            process::allocations() == before
+        });
     });
 }
 

@@ -1,12 +1,17 @@
 //! The `tickwire` command. docs/command.md is its manual.
 
+mod console;
+mod doctor;
+mod http;
 mod input;
 mod keygen;
 mod messages;
 mod output;
 mod queue;
 mod report;
+mod stat;
 mod stop;
+mod top;
 
 use clap::{CommandFactory, Parser};
 use std::io::Write;
@@ -34,6 +39,14 @@ enum Command {
     Completions {
         shell: clap_complete::Shell,
     },
+    /// Check this host's settings and, given a channel, say why data does not arrive
+    Doctor(doctor::Doctor),
+    /// Print the statistics of this user's processes, or export them for Prometheus
+    Stat(stat::Stat),
+    /// Show those statistics live
+    Top(top::Top),
+    /// Serve a web page for queues and live rates
+    Console(console::Console),
 }
 
 fn main() -> ExitCode {
@@ -47,6 +60,10 @@ fn main() -> ExitCode {
         Command::Keygen(command) => command.run(),
         Command::Bench(args) => tickwire_bench::run(&args),
         Command::Completions { shell } => write_completions(shell),
+        Command::Doctor(command) => command.run(),
+        Command::Stat(command) => command.run(),
+        Command::Top(command) => command.run(),
+        Command::Console(command) => command.run(),
     };
     outcome.unwrap_or_else(|error| report::failure(&error))
 }

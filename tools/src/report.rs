@@ -20,6 +20,14 @@ pub fn say(line: impl Display) {
     let _ = io::stderr().write_all(line.as_bytes());
 }
 
+/// Writes a report to standard output. A reader that has had enough, such as `head`, is no failure.
+pub fn print(text: impl Display) -> io::Result<()> {
+    match io::stdout().write_all(text.to_string().as_bytes()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written,
+    }
+}
+
 /// The status of a command that did not fail.
 pub fn status(is_complete: bool) -> ExitCode {
     if is_complete { ExitCode::SUCCESS } else { INCOMPLETE.into() }

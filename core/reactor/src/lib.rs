@@ -17,6 +17,7 @@ mod key_file;
 mod readiness;
 mod station;
 
+pub use backend::probe;
 pub use background::Background;
 pub use channel::{Acknowledge, Address, Backend, Channel, Options, Use, XdpMode};
 pub use claim::Claim;

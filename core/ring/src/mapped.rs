@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use memmap2::{Advice, MmapOptions};
 use rustix::fs::{AtFlags, CWD, FallocateFlags, Mode, OFlags};
 use rustix::io::retry_on_intr;
+use rustix::process::{Resource, getrlimit};
 
 use crate::memory::Buffer;
 
@@ -51,6 +52,11 @@ impl MappedFile {
         reserved: usize,
         prepare: impl FnOnce(&Self) -> io::Result<()>,
     ) -> io::Result<Self> {
+        // Going past this limit would raise SIGXFSZ, which ends the process.
+        if getrlimit(Resource::Fsize).current.is_some_and(|limit| limit < len as u64) {
+            let message = format!("it needs {len} bytes, so raise `ulimit -f`");
+            return Err(failed("create", path)(io::Error::new(ErrorKind::FileTooLarge, message)));
+        }
         let dir = path.parent().filter(|dir| *dir != Path::new("")).unwrap_or(Path::new("."));
         let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
         let file = rustix::fs::open(dir, flags, OWNER_ONLY).map_err(failed("create", path))?;

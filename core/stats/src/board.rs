@@ -1,7 +1,7 @@
 //! A process's file of rows: making it, sharing its slots out, and removing what the dead leave.
 
 use crate::row::{ROW_LEN, Row, Slot};
-use rustix::process::{Resource, geteuid, getrlimit};
+use rustix::process::geteuid;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
@@ -94,10 +94,6 @@ impl Board {
 
     pub fn create(root: &Path) -> io::Result<Arc<Self>> {
         let (pid, len) = (process::id(), offset_of(MAX_ROWS));
-        // Going past this limit would raise SIGXFSZ.
-        if getrlimit(Resource::Fsize).current.is_some_and(|limit| limit < len as u64) {
-            return Err(io::ErrorKind::FileTooLarge.into());
-        }
         living(root)?.for_each(drop);
         let program = fs::read("/proc/self/comm").unwrap_or_default();
         let program = program.trim_ascii_end();

@@ -87,7 +87,7 @@ pub struct ManagerArgs {
 }
 
 impl ManagerArgs {
-    fn directory(&self) -> Result<PathBuf> {
+    pub fn directory(&self) -> Result<PathBuf> {
         Ok(self.qmgr.clone().map_or_else(QueueManager::default_directory, Ok)?)
     }
 

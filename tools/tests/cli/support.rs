@@ -68,6 +68,10 @@ impl Run {
         kill_process(Pid::from_child(&self.process), signal).unwrap();
     }
 
+    pub fn pid(&self) -> u32 {
+        self.process.id()
+    }
+
     pub fn is_running(&mut self) -> bool {
         self.process.try_wait().unwrap().is_none()
     }
@@ -104,7 +108,11 @@ impl Run {
         Ended { status, output: fs::read(&self.output).unwrap(), log: self.log() }
     }
 
-    fn log(&self) -> String {
+    pub fn output(&self) -> String {
+        String::from_utf8_lossy(&fs::read(&self.output).unwrap()).into()
+    }
+
+    pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(&self.log).unwrap()).into()
     }
 }

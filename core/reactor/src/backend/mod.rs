@@ -4,6 +4,7 @@
 
 mod choice;
 mod lossy;
+pub mod probe;
 pub(crate) mod socket;
 mod sockets;
 mod uring;

@@ -86,7 +86,7 @@ impl Drop for Attachment {
     }
 }
 
-fn load(code: &[Instruction]) -> io::Result<OwnedFd> {
+pub(super) fn load(code: &[Instruction]) -> io::Result<OwnedFd> {
     #[repr(C)]
     struct Load {
         kind: u32,

@@ -1,10 +1,10 @@
 //! One interface as a loop holds it: the program, a socket on each queue, and who gets what.
 
-use super::bpf::{Attachment, Map, MapKind};
+use super::bpf::{self, Attachment, Map, MapKind};
 use super::inbox::Inbox;
 use super::packet::{Datagram, IPV4_HEADERS, Mac};
 use super::program::{self, Key};
-use super::queue::{CHUNK, LONGEST_PACKET, Queue};
+use super::queue::{self, CHUNK, LONGEST_PACKET, Queue};
 use super::tables::Tables;
 use crate::backend::socket::{check, interface_mtu, interface_request};
 use crate::interface::Interface;
@@ -48,6 +48,19 @@ pub(super) struct Link {
     pub longest: usize,
 }
 
+/// The addresses to redirect, and each queue's socket.
+fn make_maps(queue_count: u32) -> io::Result<(Map, Map)> {
+    let ours = Map::new(MapKind::Hash, size_of::<Key>(), MAX_ADDRESSES)?;
+    Ok((ours, Map::new(MapKind::Sockets, size_of::<u32>(), queue_count)?))
+}
+
+/// Loads the program and makes one queue's socket, and attaches neither to anything.
+pub(crate) fn rehearse() -> io::Result<()> {
+    let (ours, sockets) = make_maps(1)?;
+    bpf::load(&program::assemble(&ours, &sockets, LONGEST_PACKET))?;
+    queue::register(CHUNKS_PER_QUEUE.1).map(drop)
+}
+
 impl Device {
     /// Takes `interface` in the `wanted` mode, or else the best that its driver has.
     pub fn open(
@@ -56,8 +69,7 @@ impl Device {
         readiness: &Rc<Readiness>,
     ) -> io::Result<Self> {
         let (link, queue_count) = inspect(interface)?;
-        let ours = Map::new(MapKind::Hash, size_of::<Key>(), MAX_ADDRESSES)?;
-        let sockets = Map::new(MapKind::Sockets, size_of::<u32>(), queue_count)?;
+        let (ours, sockets) = make_maps(queue_count)?;
         let attach = |mode| {
             let longest = match mode {
                 XdpMode::Native => LONGEST_PACKET,

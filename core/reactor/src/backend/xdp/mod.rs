@@ -13,7 +13,7 @@ mod queue;
 mod rings;
 mod tables;
 
-pub(super) use device::Device;
+pub(super) use device::{Device, rehearse};
 
 use super::sockets::SocketPort;
 use super::{Port, SendReport, socket};

@@ -35,16 +35,22 @@ pub(super) struct Queue {
     is_zero_copy: bool,
 }
 
+/// A socket that is bound to no interface yet, and the locked memory for its packets.
+pub(super) fn register(chunks: u32) -> io::Result<(Socket, MmapRaw)> {
+    let socket = Socket::new(Domain::from(libc::AF_XDP), Type::from(libc::SOCK_RAW), None)?;
+    let len = (chunks + SEND_CHUNKS) as usize * CHUNK;
+    let memory = MmapRaw::from(MmapOptions::new().len(len).map_anon()?);
+    // SAFETY: this is a C struct of integers, for which all zeroes is valid.
+    let mut region: libc::xdp_umem_reg = unsafe { mem::zeroed() };
+    (region.addr, region.len, region.chunk_size) = (memory.as_ptr() as _, len as _, CHUNK as _);
+    set_option(&socket, SOL_XDP, libc::XDP_UMEM_REG, &region)?;
+    Ok((socket, memory))
+}
+
 impl Queue {
     /// Takes queue `index` of an interface, with room for `chunks` arriving packets.
     pub fn open(interface: u32, index: u32, chunks: u32, mode: XdpMode) -> io::Result<Self> {
-        let socket = Socket::new(Domain::from(libc::AF_XDP), Type::from(libc::SOCK_RAW), None)?;
-        let len = (chunks + SEND_CHUNKS) as usize * CHUNK;
-        let memory = MmapRaw::from(MmapOptions::new().len(len).map_anon()?);
-        // SAFETY: this is a C struct of integers, for which all zeroes is valid.
-        let mut region: libc::xdp_umem_reg = unsafe { mem::zeroed() };
-        (region.addr, region.len, region.chunk_size) = (memory.as_ptr() as _, len as _, CHUNK as _);
-        set_option(&socket, SOL_XDP, libc::XDP_UMEM_REG, &region)?;
+        let (socket, memory) = register(chunks)?;
         set_option(&socket, SOL_XDP, libc::XDP_UMEM_FILL_RING, &chunks)?;
         set_option(&socket, SOL_XDP, libc::XDP_RX_RING, &chunks)?;
         set_option(&socket, SOL_XDP, libc::XDP_TX_RING, &SEND_CHUNKS)?;
