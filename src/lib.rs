@@ -97,6 +97,7 @@ pub use tickwire_reactor::{
     Address, Backend, Background, Channel, Endpoint, Error, EventLoop, Idle, Result,
     create_key_file,
 };
+pub use tickwire_record as record;
 pub use tickwire_rmm::{Claim, DEFAULT_CHANNEL, Publisher, Route, Subscriber, Topic};
 pub use tickwire_rum::{Connection, Dialling, Listener, Listening, Queue, QueueClaim, Rum};
 pub use tickwire_streamq as streamq;

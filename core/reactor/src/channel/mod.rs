@@ -61,6 +61,18 @@ impl Channel {
         Err(self.error(problem))
     }
 
+    /// Refuses a channel on which other hosts could connect without a key.
+    pub fn check_private(&self) -> Result<()> {
+        let is_local = matches!(self.address, Address::Unicast(at) if at.ip().is_loopback());
+        if is_local || self.options.key_file.is_some() {
+            return Ok(());
+        }
+        Err(self.error(
+            "anybody who can reach this address could connect: add key-file=PATH with a key from \
+             `tickwire keygen`, or allow that with --listen-without-key",
+        ))
+    }
+
     /// The error for a `problem` with this channel.
     pub fn error(&self, problem: impl Into<String>) -> Error {
         Error::Channel { channel: self.text.clone(), problem: problem.into() }
