@@ -29,6 +29,7 @@ mod remote;
 mod replay;
 mod report;
 mod stage;
+mod storage;
 mod testbed;
 mod text;
 mod timeline;

@@ -28,6 +28,8 @@ pub(crate) mod note {
     pub const WATCHED: usize = 8;
     /// One word for each kind of id: whether putters should keep its index up.
     pub const INDEX_WANTED: usize = 9;
+    /// Set before the first persistent message is put. Until then no commit need look for any.
+    pub const PERSISTENT: usize = 11;
     /// One word for each kind of id: one more than the seat that is using its index.
     pub const INDEX_LOCK: usize = 16;
     /// One word for each kind of id: changes when its index is replaced.
@@ -169,7 +171,7 @@ pub(crate) fn deleted(name: &str) -> Error {
     Error::new(Reason::Deleted, format_args!("{name} has been deleted"))
 }
 
-fn remove_tree(path: &Path) -> Result<()> {
+pub(crate) fn remove_tree(path: &Path) -> Result<()> {
     loop {
         match fs::remove_dir_all(path) {
             // A put that began before the seal has just written a large message.

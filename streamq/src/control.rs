@@ -10,7 +10,7 @@ use tickwire_ring::queue::{Outcome, SEATS};
 use crate::error::{Error, Reason, Result};
 
 /// Stands for the layout of everything in shared memory, rings and indexes included.
-const FORMAT: u64 = 1;
+const FORMAT: u64 = 2;
 
 const GENERATION: usize = 8;
 const SEATS_USED: usize = 16;
@@ -29,6 +29,35 @@ pub(crate) enum State {
     Working,
     /// Storing this is the one step that ends a unit of work in all of its queues.
     Decided(Outcome),
+}
+
+/// The words that concern the journal, by offset.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Word {
+    /// Set once the rings hold all that the journal does.
+    Restored = 256,
+    /// Where its records that still matter begin.
+    JournalStart = 264,
+    /// Set while the last compaction has found it damaged.
+    Damaged = 272,
+    /// About how many of its bytes have become useless since the last compaction.
+    Garbage = 384,
+    /// The next number for a message or a unit of work.
+    NextSerial = 512,
+}
+
+/// Jobs that one process does at a time. Their kernel locks follow those of the seats.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Lock {
+    Restoration,
+    Compaction,
+    Server,
+}
+
+impl Lock {
+    pub fn number(self) -> u64 {
+        SEATS as u64 + self as u64
+    }
 }
 
 #[derive(Debug)]
@@ -56,6 +85,7 @@ impl Control {
 
     /// Opens the file again, as a separate holder of locks.
     pub fn reopen(&self) -> Result<Self> {
+        self.check_current()?;
         Ok(Self(MappedFile::open(self.0.path())?))
     }
 
@@ -108,6 +138,56 @@ impl Control {
     /// Non-zero if the seat has made a temporary queue.
     pub fn has_temporaries(&self, seat: u16) -> &AtomicU64 {
         self.0.u64(STATES + usize::from(seat) * 64 + 8)
+    }
+
+    #[inline]
+    pub fn word(&self, word: Word) -> &AtomicU64 {
+        self.0.u64(word as usize)
+    }
+
+    /// The first of `count` numbers that nobody else gets.
+    #[inline]
+    pub fn take_serials(&self, count: usize) -> u64 {
+        self.word(Word::NextSerial).fetch_add(count as u64, Relaxed)
+    }
+
+    fn record_words(&self, seat: u16) -> [&AtomicU64; 2] {
+        [16, 24].map(|offset| self.0.u64(STATES + usize::from(seat) * 64 + offset))
+    }
+
+    /// Says where in the journal the seat is about to write the unit of that number.
+    pub fn note_record(&self, seat: u16, position: u64, unit: u64) {
+        let words = self.record_words(seat);
+        words[1].store(unit, Release);
+        words[0].store(position, SeqCst);
+    }
+
+    pub fn forget_record(&self, seat: u16) {
+        self.record_words(seat)[0].store(0, Release);
+    }
+
+    /// The position and the unit that the seat has noted.
+    pub fn record_of(&self, seat: u16) -> Option<(u64, u64)> {
+        let [position, unit] = self.record_words(seat).map(|word| word.load(Acquire));
+        (position != 0).then_some((position, unit))
+    }
+
+    pub fn try_lock(&self, lock: Lock) -> Result<bool> {
+        Ok(self.0.try_lock(lock.number())?)
+    }
+
+    pub fn unlock(&self, lock: Lock) -> Result<()> {
+        Ok(self.0.unlock(lock.number())?)
+    }
+
+    /// Fails once this file has been removed. Others may then have filled new rings from the
+    /// journal, and would never see what is added to it from these.
+    pub fn check_current(&self) -> Result<()> {
+        if !self.0.is_removed()? {
+            return Ok(());
+        }
+        let why = "the queue manager's shared memory has been removed; open it again";
+        Err(Error::new(Reason::ConnectionBroken, why))
     }
 
     /// The word of the seat's doorbell.

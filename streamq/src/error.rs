@@ -14,6 +14,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Reason {
     /// An alias names something that it may not.
     AliasBaseType = 2001,
+    /// The connection to another queue manager has failed, or shared memory was removed.
+    ConnectionBroken = 2009,
     /// The queue has `GET(DISABLED)`.
     GetInhibited = 2016,
     /// The handle was closed, or belongs to another session.
@@ -30,6 +32,8 @@ pub enum Reason {
     NotAuthorized = 2035,
     /// Somebody else is using the object.
     InUse = 2042,
+    /// A temporary queue cannot hold a persistent message.
+    PersistentNotAllowed = 2048,
     /// The queue has `PUT(DISABLED)`.
     PutInhibited = 2051,
     /// The queue was deleted after it was opened.
@@ -52,8 +56,12 @@ pub enum Reason {
     UnknownObject = 2085,
     /// There is no way to reach the remote queue's manager.
     UnknownRemoteManager = 2087,
+    /// A remote queue names something that is no transmission queue.
+    NotTransmissionQueue = 2092,
     /// The operating system failed in another way.
     Resource = 2102,
+    /// The commit took effect, but the disk failed to confirm it. Do not repeat it.
+    OutcomePending = 2124,
 }
 
 /// A failed operation: what was tried, why it failed and what to do.
@@ -70,6 +78,11 @@ impl Error {
     #[cold]
     pub(crate) fn during(&self, tried: impl Display) -> Self {
         Self::new(self.reason(), format_args!("{tried}: {}", self.0.1))
+    }
+
+    pub(crate) fn with_reason(mut self, reason: Reason) -> Self {
+        self.0.0 = reason;
+        self
     }
 
     /// Wraps a failure of the standard library, which does not name the file.
@@ -96,14 +109,35 @@ impl Display for Error {
 
 impl std::error::Error for Error {}
 
-impl From<io::Error> for Error {
-    fn from(cause: io::Error) -> Self {
-        let reason = match cause.kind() {
+impl From<ErrorKind> for Reason {
+    fn from(kind: ErrorKind) -> Self {
+        match kind {
             ErrorKind::StorageFull | ErrorKind::QuotaExceeded => Reason::NoSpace,
             ErrorKind::PermissionDenied => Reason::NotAuthorized,
             _ => Reason::Resource,
+        }
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(cause: io::Error) -> Self {
+        Self::new(cause.kind().into(), cause)
+    }
+}
+
+impl From<tickwire_log::Error> for Error {
+    fn from(cause: tickwire_log::Error) -> Self {
+        let reason = match cause {
+            tickwire_log::Error::TooLong(_) => Reason::TooBig,
+            _ => cause.io_kind().map_or(Reason::Unavailable, Reason::from),
         };
         Self::new(reason, cause)
+    }
+}
+
+impl From<tickwire_reactor::Error> for Error {
+    fn from(cause: tickwire_reactor::Error) -> Self {
+        Self::new(Reason::ConnectionBroken, cause)
     }
 }
 

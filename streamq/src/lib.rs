@@ -29,21 +29,25 @@
 //!
 //! A [`QueueManager`] is shared. Each thread has a [`Session`], and groups its puts and gets in a
 //! [`Unit`] of work. A [`Watcher`] is a session for an event loop, and [`Workers`] run long jobs
-//! from a queue.
+//! from a queue. A [persistent](Descriptor::persistent) message outlasts a power cut, and a [`Server`]
+//! carries messages to other queue managers.
 
 mod area;
 mod catalog;
 mod clock;
 mod control;
 mod error;
+mod journal;
 mod manager;
 mod message;
 pub mod mqsc;
+mod remote;
 mod session;
 mod worker;
 
 pub use error::{Error, Reason, Result};
 pub use manager::QueueManager;
 pub use message::{Descriptor, Id, MAX_MESSAGE_LEN, Message, MessageRef, Property};
+pub use remote::{Listen, Server};
 pub use session::{Browser, Queue, QueueStatus, Replay, Select, Session, Unit, Watcher};
 pub use worker::{Ending, Finished, Job, JobResult, Running, Workers};

@@ -4,23 +4,29 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use nix::unistd::{Uid, User};
+use tickwire_log::{Directory, Volume};
 
-use crate::area::Area;
+use crate::area::{Area, remove_tree};
 use crate::catalog::{Catalog, Object, Space, Store, new_id};
 use crate::control::Control;
 use crate::error::{Error, Reason, Result};
+use crate::journal::Disk;
 use crate::session::{QueueStatus, Session};
+
+const JOURNAL: &str = "journal";
+const SEGMENT_LEN: u64 = 32 << 20;
 
 /// A set of queues that any number of threads and processes use at once, with no server.
 ///
-/// It is a directory for the definitions, and shared memory for the messages. Clones are cheap
-/// and may go to other threads, each of which then makes its own [`Session`].
+/// It is a directory for the definitions and the persistent messages, and shared memory for all
+/// messages. Clones are cheap and may go to other threads, each of which then makes its own [`Session`].
 #[derive(Clone, Debug)]
 pub struct QueueManager(pub(crate) Arc<Shared>);
 
 #[derive(Debug)]
 pub(crate) struct Shared {
     pub store: Store,
+    pub disk: Disk,
     pub area: Area,
     pub control: Control,
     pub user: String,
@@ -55,12 +61,23 @@ impl QueueManager {
 
     /// Opens the queue manager in `directory`.
     pub fn open(directory: impl AsRef<Path>) -> Result<Self> {
-        let store = Store::new(directory.as_ref())?;
+        let journal = Store::new(directory.as_ref())?.directory().join(JOURNAL);
+        Self::open_with_journal(directory, Arc::new(Directory(journal)), SEGMENT_LEN)
+    }
+
+    /// Like [`open`](Self::open), for tests that put the journal on a simulated disk.
+    #[doc(hidden)]
+    pub fn open_with_journal(
+        directory: impl AsRef<Path>,
+        volume: Arc<dyn Volume>,
+        segment_len: u64,
+    ) -> Result<Self> {
+        let (store, disk) = (Store::new(directory.as_ref())?, Disk { volume, segment_len });
         let area = Area::open(store.directory(), &store.load()?.id)?;
         let control = Control::open_or_create(&area.directory().join("control"))?;
         let application = last_part(&std::env::current_exe().unwrap_or_default());
         let (user, catalog) = (user_name(), Mutex::default());
-        Ok(Self(Arc::new(Shared { store, area, control, user, application, catalog })))
+        Ok(Self(Arc::new(Shared { store, disk, area, control, user, application, catalog })))
     }
 
     /// Opens the queue manager in `directory`, making one that has no queues if there is none.
@@ -121,6 +138,7 @@ impl QueueManager {
             }
         }
         self.0.area.remove()?;
+        remove_tree(&self.directory().join(JOURNAL))?;
         self.0.store.remove()
     }
 }

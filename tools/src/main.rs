@@ -7,7 +7,9 @@ mod input;
 mod keygen;
 mod messages;
 mod output;
+mod play;
 mod queue;
+mod record;
 mod report;
 mod stat;
 mod stop;
@@ -30,6 +32,10 @@ enum Command {
     Send(messages::Send),
     /// Listen for a queue's messages, and write them to standard output
     Recv(messages::Receive),
+    /// Store topics, with their sequence numbers, times and losses
+    Record(record::Record),
+    /// Write a recording to standard output, or publish it again
+    Play(play::Play),
     #[command(flatten)]
     Queue(queue::Command),
     /// Make a key file, for the channel option key-file=
@@ -56,6 +62,8 @@ fn main() -> ExitCode {
         Command::Sub(command) => command.run(),
         Command::Send(command) => command.run(),
         Command::Recv(command) => command.run(),
+        Command::Record(command) => command.run(),
+        Command::Play(command) => command.run(),
         Command::Queue(command) => command.run(),
         Command::Keygen(command) => command.run(),
         Command::Bench(args) => tickwire_bench::run(&args),

@@ -36,7 +36,11 @@ pub fn status(is_complete: bool) -> ExitCode {
 /// Says why a command failed, and returns its status.
 pub fn failure(error: &anyhow::Error) -> ExitCode {
     say(format_args!("error: {error:#}"));
-    match error.downcast_ref() {
+    let transport = match error.downcast_ref() {
+        Some(tickwire::record::Error::Transport(cause)) => Some(cause),
+        _ => error.downcast_ref(),
+    };
+    match transport {
         Some(tickwire::Error::Channel { .. } | tickwire::Error::Name(_)) => WRONG_USAGE.into(),
         _ => ExitCode::FAILURE,
     }

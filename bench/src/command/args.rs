@@ -139,6 +139,8 @@ pub(super) enum Command {
         #[arg(long, hide = true)]
         peer: Option<PathBuf>,
     },
+    /// Persistent puts and the recorder beside plain writes, and seeking in a recording
+    Storage(crate::storage::StorageArgs),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

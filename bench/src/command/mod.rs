@@ -108,6 +108,11 @@ impl Args {
             Some(Command::Compare { ref before, ref after, threshold }) => {
                 return saved::compare(self, [before, after], threshold, out).map(|()| Vec::new());
             }
+            Some(Command::Storage(ref storage)) => {
+                let plan = self.plan(Workload::Throughput);
+                plan.check().map_err(Usage)?;
+                return self.print(&storage.measure(&plan)?, out).map(|()| Vec::new());
+            }
         };
         self.write_runs(&runs, None)?;
         // A loss is the graver news, and has its own status.

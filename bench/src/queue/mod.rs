@@ -29,14 +29,14 @@ const DEFINITIONS: &str = "
 
 /// Our figures and a rival's, from runs made in turn.
 #[derive(Debug, Serialize)]
-struct Versus {
+pub(crate) struct Versus {
     ours: Spread,
     theirs: Spread,
     ratio: Spread,
 }
 
 impl Versus {
-    fn of(pairs: &[[f64; 2]]) -> Self {
+    pub(crate) fn of(pairs: &[[f64; 2]]) -> Self {
         let spread = |figure: fn(&[f64; 2]) -> f64| Spread::of(pairs.iter().map(figure).collect());
         Self {
             ours: spread(|pair| pair[0]),
@@ -45,7 +45,7 @@ impl Versus {
         }
     }
 
-    fn write(
+    pub(crate) fn write(
         &self,
         f: &mut Formatter<'_>,
         names: [&str; 2],

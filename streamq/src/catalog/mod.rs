@@ -40,6 +40,8 @@ pub(crate) struct Catalog {
     pub id: String,
     pub name: String,
     pub user: String,
+    /// Takes what other queue managers send and no queue will have. It may be blank.
+    pub dead_letter_queue: String,
     objects: BTreeMap<Key, Object>,
     /// For each queue's name, the objects that lead messages to it.
     feeders: BTreeMap<String, BTreeSet<Key>>,
@@ -54,6 +56,10 @@ impl Object {
         self.kind == Kind::Alias && self.text(&TARGTYPE) == "TOPIC"
     }
 
+    pub fn is_transmission(&self) -> bool {
+        self.kind == Kind::Local && self.text(&USAGE) == "XMITQ"
+    }
+
     /// The queue that it leads messages to.
     pub fn feeds(&self) -> Option<&str> {
         let next = self.given(&STREAMQ).or(self.given(&DEST)).or(self.given(&TARGET));
@@ -63,7 +69,8 @@ impl Object {
 
 impl Catalog {
     pub fn new(id: String, name: String, user: String) -> Self {
-        Self { id, name, user, objects: BTreeMap::new(), feeders: BTreeMap::new() }
+        let (dead_letter_queue, objects, feeders) = Default::default();
+        Self { id, name, user, dead_letter_queue, objects, feeders }
     }
 
     /// An object that a user has defined or changed.
@@ -92,6 +99,13 @@ impl Catalog {
         (self.objects.range((space, prefix.to_owned())..))
             .take_while(move |((found, name), _)| *found == space && name.starts_with(prefix))
             .map(|(_, object)| object)
+    }
+
+    /// The stored and the built-in objects.
+    pub fn all(&self, space: Space) -> impl Iterator<Item = &Object> {
+        let is_unchanged =
+            move |it: &&Object| it.kind.space() == space && self.stored(space, &it.name).is_none();
+        self.starting_with(space, "").chain(BUILT_IN.iter().filter(is_unchanged))
     }
 
     /// The local queue that keeps its messages in the ring of that id.

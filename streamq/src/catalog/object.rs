@@ -156,6 +156,8 @@ attributes! {
     BOQNAME: Value::Name, "", [Local, Model];
     BOTHRESH: Value::Number { max: Value::MOST }, "0", [Local, Model];
     CAPEXPRY: Value::Lifetime, "NOLIMIT", [Local, Model, Alias, Remote, Topic];
+    CONNAME: Value::Text, "", [Local];
+    DEFPSIST: Value::OneOf(&["YES", "NO", "ASPARENT"]), "NO", [Local, Model, Alias, Remote, Topic];
     DEFTYPE: Value::OneOf(&["TEMPDYN", "PERMDYN"]), "TEMPDYN", [Model];
     DESCR: Value::Text, "", [Local, Model, Alias, Remote, Topic];
     DEST: Value::Name, "", [Subscription];

@@ -1,6 +1,6 @@
 //! From a queue's name, through aliases, topics and subscriptions, to local queues.
 
-use tickwire_protocol::Pattern;
+use tickwire_protocol::{Pattern, check_name};
 
 use super::object::*;
 use super::{Catalog, Space};
@@ -15,6 +15,10 @@ pub(crate) struct Target {
     pub longest_life: u64,
     /// Set if it gets a publication, to the correlation id of its subscription.
     pub subscription: Option<Id>,
+    /// Whether any object on the way has `DEFPSIST(YES)`.
+    pub is_persistent: bool,
+    /// The far queue or the topic, if this is a transmission queue.
+    pub destination: Option<String>,
 }
 
 /// Everything that one put does.
@@ -107,19 +111,54 @@ impl Catalog {
                 queue: object.clone(),
                 longest_life: life,
                 subscription: None,
+                is_persistent: false,
+                destination: object.is_transmission().then(|| object.name.clone()),
             })]),
             Kind::Alias => self.base(object).map(|base| self.targets(base, life)),
             Kind::Topic => Ok(self.subscribers(object, life)),
-            Kind::Remote => Err(Error::new(
-                Reason::UnknownRemoteManager,
-                format_args!(
-                    "{} is a remote queue, and delivery to other queue managers is not supported",
-                    object.name
-                ),
-            )),
+            Kind::Remote => self.transmission(object, life),
             Kind::Model | Kind::Subscription => Err(wrong_type(object, "a model queue")),
         });
-        found.unwrap_or_else(|refusal| vec![Err(refusal)])
+        let mut targets = found.unwrap_or_else(|refusal| vec![Err(refusal)]);
+        for target in targets.iter_mut().flatten() {
+            target.is_persistent |= object.text(&DEFPSIST) == "YES";
+        }
+        targets
+    }
+
+    /// A remote queue's messages wait in its `XMITQ`, or else in the queue named like its manager.
+    fn transmission(&self, remote: &Object, life: u64) -> Result<Vec<Result<Target>>> {
+        let name = &remote.name;
+        let refuse = |reason, why: String| Err(Error::new(reason, format_args!("{name} {why}")));
+        let way = remote.given(&XMITQ).or(remote.given(&RQMNAME));
+        let (Some(destination), Some(way)) = (remote.given(&RNAME), way) else {
+            return refuse(
+                Reason::UnknownRemoteManager,
+                "leads nowhere; give it RNAME and RQMNAME".into(),
+            );
+        };
+        let advice =
+            format!("DEFINE QLOCAL('{way}') USAGE(XMITQ) CONNAME('rum://HOST:PORT') makes one");
+        let mut targets = match self.find(Space::Queue, way) {
+            Some(queue) if queue.is_transmission() => self.targets(queue, life),
+            Some(_) => {
+                return refuse(
+                    Reason::NotTransmissionQueue,
+                    format!("leads to {way}, which is no transmission queue; {advice}"),
+                );
+            }
+            None => {
+                return refuse(
+                    Reason::UnknownRemoteManager,
+                    format!("has no transmission queue; {advice}"),
+                );
+            }
+        };
+        targets
+            .iter_mut()
+            .flatten()
+            .for_each(|target| target.destination = Some(destination.into()));
+        Ok(targets)
     }
 
     fn subscribers(&self, topic: &Object, life: u64) -> Vec<Result<Target>> {
@@ -134,7 +173,17 @@ impl Catalog {
             }
             let id = subscription.correlation_id();
             let reached = self.targets_of_name(destination, life).into_iter();
-            targets.extend(reached.map(|found| Ok(Target { subscription: id, ..found? })));
+            let is_direct =
+                self.find(Space::Queue, destination).is_some_and(Object::is_transmission);
+            let name = Some(topic.text(&TOPICSTR)).filter(|name| check_name(name).is_ok());
+            let onward = name.filter(|_| is_direct).map(str::to_owned);
+            targets.extend(reached.map(|found| {
+                found.map(|to| Target {
+                    subscription: id,
+                    destination: onward.clone().or(to.destination),
+                    ..to
+                })
+            }));
         }
         targets
     }

@@ -1,11 +1,12 @@
 //! The definitions on disk: one JSON file, replaced whole.
 
-use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::fs::{self, File, OpenOptions};
 use std::io::{ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use tickwire_log::{Directory, Volume};
 
 use super::{Catalog, Object};
 use crate::error::{Error, Reason, Result};
@@ -27,6 +28,8 @@ struct Contents<O> {
     id: String,
     name: String,
     user: String,
+    #[serde(default)]
+    dead_letter_queue: String,
     objects: Vec<O>,
 }
 
@@ -50,8 +53,7 @@ impl Store {
     }
 
     pub fn make_directory(&self) -> Result<()> {
-        let made = DirBuilder::new().recursive(true).mode(0o700).create(&self.0);
-        made.map_err(Error::of_file("create", &self.0))
+        Directory(self.0.clone()).create().map_err(Error::of_file("create", &self.0))
     }
 
     /// Waits for the right to change the definitions, which lasts until the file is closed.
@@ -85,6 +87,7 @@ impl Store {
             id: catalog.id.clone(),
             name: catalog.name.clone(),
             user: catalog.user.clone(),
+            dead_letter_queue: catalog.dead_letter_queue.clone(),
             objects: catalog.objects.values().collect(),
         };
         let (draft, path) = (self.0.join(DRAFT), self.0.join(DEFINITIONS));
@@ -126,6 +129,7 @@ fn parse(json: &[u8]) -> Result<Catalog, String> {
         return Err(damaged(&"its id, name or user is not valid"));
     }
     let mut catalog = Catalog::new(contents.id, contents.name, contents.user);
+    catalog.dead_letter_queue = contents.dead_letter_queue;
     for object in contents.objects {
         object.check().map_err(|why| damaged(&format_args!("{}: {why}", object.name)))?;
         catalog.insert(object);

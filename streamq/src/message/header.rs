@@ -5,11 +5,14 @@
 //! 24  put time, ns (8)    33  priority  35  length of application   37  the parts of any length
 //! ```
 //!
-//! Those parts are the correlation id if the flags say so, user, application, reply-to, and the
-//! properties as JSON to the end.
+//! Those parts are, if the flags say so, the correlation id, the serial number (8) and the
+//! destination behind its length (1); then user, application, reply-to, and the properties as JSON
+//! to the end. The journal holds these bytes too, so they are a stored format.
 
 use std::collections::BTreeMap;
 use std::time::SystemTime;
+
+use tickwire_ring::queue::Record;
 
 use super::{Descriptor, Id, Property};
 use crate::catalog::check_queue_name;
@@ -20,6 +23,10 @@ const FLAGS: usize = 32;
 /// Each message of the run has the header's id plus its ordinal.
 const NUMBERED: u8 = 1;
 const CORRELATED: u8 = 2;
+/// Each message of the run has the header's serial number plus its ordinal.
+const SERIAL: u8 = 4;
+const PERSISTENT: u8 = 8;
+const FORWARDED: u8 = 16;
 
 const MAX_PROPERTIES: usize = 32 * 1024;
 const MAX_TEXT: usize = u8::MAX as usize;
@@ -29,6 +36,11 @@ pub(crate) struct Header<'a> {
     pub message_id: Id,
     pub numbered: bool,
     pub correlation_id: Option<Id>,
+    pub persistent: bool,
+    /// Zero unless the message is persistent or has a destination.
+    pub serial: u64,
+    /// Where a transmission queue is to send it.
+    pub destination: &'a [u8],
     pub put_time: u64,
     pub priority: u8,
     pub user: &'a [u8],
@@ -51,6 +63,17 @@ pub(super) fn correlation_id(header: &[u8]) -> Option<Id> {
     (header[FLAGS] & CORRELATED != 0).then(|| id_at(header, FIXED))
 }
 
+/// The number by which the journal knows a message, if it is persistent.
+#[inline]
+pub(crate) fn persistent_serial(message: &Record) -> Option<u64> {
+    let flags = message.header[FLAGS];
+    if flags & PERSISTENT == 0 {
+        return None;
+    }
+    let at = FIXED + if flags & CORRELATED != 0 { size_of::<Id>() } else { 0 };
+    Some(u64::from_le_bytes(*message.header[at..].first_chunk()?) + u64::from(message.ordinal))
+}
+
 fn refuse(why: impl std::fmt::Display) -> Error {
     Error::new(Reason::BadDescriptor, why)
 }
@@ -62,6 +85,9 @@ impl<'a> Header<'a> {
             message_id,
             numbered: true,
             correlation_id: None,
+            persistent: false,
+            serial: 0,
+            destination: &[],
             put_time,
             priority: 0,
             user: user.as_bytes(),
@@ -74,7 +100,8 @@ impl<'a> Header<'a> {
     /// The header for one message of this run, to be put by itself.
     pub fn only(self, ordinal: u8) -> Self {
         let message_id = self.message_id.nth(if self.numbered { ordinal } else { 0 });
-        Self { message_id, numbered: false, ..self }
+        let serial = if self.serial == 0 { 0 } else { self.serial + u64::from(ordinal) };
+        Self { message_id, numbered: false, serial, ..self }
     }
 
     /// Replaces the fields that `descriptor` gives. `spare` takes the encoded properties.
@@ -84,6 +111,7 @@ impl<'a> Header<'a> {
             (self.message_id, self.numbered) = (id, false);
         }
         self.correlation_id = descriptor.correlation_id;
+        self.persistent = descriptor.persistent;
         if let Some(time) = descriptor.put_time {
             let nanos = time.duration_since(SystemTime::UNIX_EPOCH).map(|since| since.as_nanos());
             let nanos = nanos.ok().and_then(|nanos| nanos.try_into().ok());
@@ -127,6 +155,9 @@ impl<'a> Header<'a> {
         if let Some(id) = self.correlation_id {
             into.extend_from_slice(&id.0);
         }
+        if self.serial != 0 {
+            self.encode_serial(into);
+        }
         for part in [self.user, self.application, self.reply_to, self.properties] {
             if !part.is_empty() {
                 into.extend_from_slice(part);
@@ -134,23 +165,41 @@ impl<'a> Header<'a> {
         }
     }
 
-    pub fn decode(bytes: &'a [u8]) -> Self {
-        let correlation_id = correlation_id(bytes);
-        let rest = &bytes[FIXED + correlation_id.map_or(0, |id| id.0.len())..];
-        let (user, rest) = rest.split_at(bytes[34].into());
-        let (application, rest) = rest.split_at(bytes[35].into());
-        let (reply_to, properties) = rest.split_at(bytes[36].into());
-        Self {
-            message_id: id_at(bytes, 0),
-            numbered: bytes[FLAGS] & NUMBERED != 0,
-            correlation_id,
-            put_time: u64::from_le_bytes(*bytes[24..].first_chunk().expect("a header is whole")),
-            priority: bytes[33],
-            user,
-            application,
-            reply_to,
-            properties,
+    fn encode_serial(&self, into: &mut Vec<u8>) {
+        into[FLAGS] |= SERIAL + PERSISTENT * u8::from(self.persistent);
+        into.extend_from_slice(&self.serial.to_le_bytes());
+        if !self.destination.is_empty() {
+            into[FLAGS] |= FORWARDED;
+            into.push(self.destination.len() as u8);
+            into.extend_from_slice(self.destination);
         }
+    }
+
+    pub fn decode(bytes: &'a [u8]) -> Self {
+        Self::try_decode(bytes).expect("a header is whole")
+    }
+
+    pub fn try_decode(bytes: &'a [u8]) -> Option<Self> {
+        let (fixed, mut rest) = bytes.split_at_checked(FIXED)?;
+        let has = |flag| fixed[FLAGS] & flag != 0;
+        let mut take = |len: u8| rest.split_off(..usize::from(len));
+        let correlation_id = if has(CORRELATED) { Some(id_at(take(24)?, 0)) } else { None };
+        let serial = if has(SERIAL) { u64::from_le_bytes(*take(8)?.first_chunk()?) } else { 0 };
+        let destination = if has(FORWARDED) { take(1).and_then(|len| take(len[0]))? } else { &[] };
+        Some(Self {
+            message_id: id_at(fixed, 0),
+            numbered: has(NUMBERED),
+            correlation_id,
+            persistent: has(PERSISTENT),
+            serial,
+            destination,
+            put_time: u64::from_le_bytes(*fixed[24..].first_chunk()?),
+            priority: fixed[33],
+            user: take(fixed[34])?,
+            application: take(fixed[35])?,
+            reply_to: take(fixed[36])?,
+            properties: rest,
+        })
     }
 
     pub fn decode_properties(&self) -> BTreeMap<String, Property> {

@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 use tickwire_ring::queue::Record;
 
-pub(crate) use header::Header;
+pub(crate) use header::{Header, persistent_serial};
 pub use id::Id;
 pub(crate) use id::{IdSource, random};
 
@@ -18,6 +18,8 @@ use crate::clock;
 
 /// The most that a queue's `MAXMSGL` can allow, in bytes.
 pub const MAX_MESSAGE_LEN: usize = 100 << 20;
+
+pub(crate) type Ticket = [u8; 32];
 
 /// What travels with a message's body. A put fills in the fields that are left as `None`.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -32,6 +34,9 @@ pub struct Descriptor {
     pub reply_to: Option<String>,
     /// From 0 to 9. It is carried for the application; queues are always first in, first out.
     pub priority: u8,
+    /// Whether it outlasts a power cut. It also does if the put reaches any queue with
+    /// `DEFPSIST(YES)`.
+    pub persistent: bool,
     /// When the message was put.
     pub put_time: Option<SystemTime>,
     /// Who put it. A putter may give any name, so this is no proof.
@@ -121,12 +126,28 @@ impl<'a> MessageRef<'a> {
             expiry: expires.map(|at| Duration::from_millis(at.saturating_sub(now()).max(1))),
             reply_to: Some(text(header.reply_to)).filter(|name| !name.is_empty()),
             priority: header.priority,
+            persistent: header.persistent,
             put_time: Some(SystemTime::UNIX_EPOCH + Duration::from_nanos(header.put_time)),
             user: Some(text(header.user)),
             application: Some(text(header.application)),
             backout_count: self.backout_count(),
             properties: header.decode_properties(),
         }
+    }
+
+    /// Tells it from every other message of its transmission queue, also after a power cut.
+    pub(crate) fn ticket(&self) -> Ticket {
+        let (header, mut ticket) = (Header::decode(self.0.header).only(self.0.ordinal), [0; 32]);
+        ticket[..8].copy_from_slice(&header.serial.to_le_bytes());
+        ticket[8..].copy_from_slice(&header.message_id.0);
+        ticket
+    }
+
+    /// Where its transmission queue is to send it.
+    pub(crate) fn destination(&self) -> Option<&'a str> {
+        str::from_utf8(Header::decode(self.0.header).destination)
+            .ok()
+            .filter(|name| !name.is_empty())
     }
 
     /// A copy of the whole message.

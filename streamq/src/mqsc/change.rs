@@ -1,11 +1,14 @@
 //! DEFINE, ALTER, DELETE and CLEAR.
 
 use tickwire_protocol::{Pattern, check_name};
+use tickwire_reactor::Channel;
 
 use super::Outcome;
 use super::command::{Command, Verb, nearest};
 use super::script::Word;
-use crate::catalog::object::{ATTRIBUTES, BOQNAME, CAPEXPRY, DEST, STREAMQ, TARGET, TOPICSTR};
+use crate::catalog::object::{
+    ATTRIBUTES, BOQNAME, CAPEXPRY, CONNAME, DEST, STREAMQ, TARGET, TOPICSTR, Value,
+};
 use crate::catalog::{Catalog, Kind, Object, Space, new_id};
 use crate::error::{Error, Reason};
 use crate::session::{Edit, Session};
@@ -14,7 +17,6 @@ use crate::session::{Edit, Session};
 const FIXED: &[(&str, &[&str])] = &[
     ("DEFPRESP", &["SYNC", "ASPARENT"]),
     ("DEFPRTY", &["0", "ASPARENT"]),
-    ("DEFPSIST", &["NO", "ASPARENT"]),
     ("DEFSOPT", &["SHARED"]),
     ("DEFTYPE", &["PREDEFINED"]),
     ("DESTCLAS", &["PROVIDED"]),
@@ -132,10 +134,7 @@ impl Change<'_> {
             if self.kind == Kind::Subscription && object.given(&DEST).is_none() {
                 return Err("DEST must name the queue that gets the publications".to_owned());
             }
-            if self.kind == Kind::Remote {
-                self.not_honoured
-                    .push("delivery to another queue manager, so puts are refused".to_owned());
-            }
+            check_channel(&object)?;
         }
         let missing = undefined(&self.edit.catalog, &object);
         self.edit.define(object)?;
@@ -176,8 +175,6 @@ impl Change<'_> {
             nearest(keyword, known_keywords(kind)).filter(|near| *near != keyword)
         {
             return Err(format!("{keyword} is not an attribute; did you mean {near}?"));
-        } else if keyword == "DEFPSIST" {
-            self.not_honoured.push(format!("{word}, so messages do not outlast a reboot"));
         } else {
             self.not_honoured.push(word.to_string());
         }
@@ -238,7 +235,35 @@ impl Change<'_> {
 }
 
 fn known_keywords(kind: Kind) -> impl Iterator<Item = &'static str> {
-    kind.attributes().map(|attribute| attribute.keyword).chain(["REPLACE", "DEFPSIST"])
+    kind.attributes().map(|attribute| attribute.keyword).chain(["REPLACE"])
+}
+
+fn check_channel(queue: &Object) -> Step<()> {
+    let Some(channel) = queue.given(&CONNAME) else { return Ok(()) };
+    if !queue.is_transmission() {
+        return Err("CONNAME belongs to a transmission queue; add USAGE(XMITQ)".to_owned());
+    }
+    let checked = channel.parse::<Channel>().map(drop);
+    checked.map_err(|why| format!("CONNAME is not valid: {why}; keep it in single quotes"))
+}
+
+/// ALTER QMGR.
+pub(super) fn alter_manager(edit: &mut Edit, mut parameters: Vec<Word>) -> Outcome {
+    let Some(word) = parameters.extract_if(.., |word| word.keyword == "DEADQ").next() else {
+        return Outcome::NotApplied("the queue manager has no attribute here but DEADQ".to_owned());
+    };
+    let given = word.value.ok_or("give a name in brackets".to_owned());
+    match given.and_then(|name| Value::Name.check(&name)) {
+        Ok(name) => edit.set_dead_letter_queue(name),
+        Err(why) => return Outcome::Failed(format!("DEADQ is not valid: {why}")),
+    }
+    parameters.retain(|word| word.keyword != "FORCE");
+    match parameters.is_empty() {
+        true => Outcome::Done("changed".to_owned()),
+        false => {
+            Outcome::Partly("changed".to_owned(), parameters.iter().map(Word::to_string).collect())
+        }
+    }
 }
 
 fn check_topic(catalog: &Catalog, object: &Object) -> Step<()> {

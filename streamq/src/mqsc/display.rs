@@ -120,9 +120,12 @@ impl Display<'_> {
             let others = command
                 .parameters
                 .iter()
-                .filter(|word| !matches!(&*word.keyword, "ALL" | "QMNAME"));
+                .filter(|word| !matches!(&*word.keyword, "ALL" | "QMNAME" | "DEADQ"));
             request.not_honoured.extend(others.map(Word::to_string));
-            shown.push(vec![pair("QMNAME", &self.catalog.name)]);
+            shown.push(vec![
+                pair("QMNAME", &self.catalog.name),
+                pair("DEADQ", &self.catalog.dead_letter_queue),
+            ]);
         } else {
             command.parameters.into_iter().try_for_each(|word| request.add(word))?;
             // As in IBM MQ, a pattern alone lists names, and one name alone shows everything.

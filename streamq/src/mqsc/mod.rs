@@ -142,6 +142,13 @@ impl QueueManager {
     }
 
     /// The edit begins with the first change, so that a DISPLAY waits for nobody.
+    fn edit<'a>(&self, edit: &'a mut Option<Edit>) -> Result<&'a mut Edit> {
+        match edit {
+            Some(edit) => Ok(edit),
+            None => Ok(edit.insert(Edit::begin(&self.0)?)),
+        }
+    }
+
     fn run(
         &self,
         command: Command,
@@ -155,14 +162,11 @@ impl QueueManager {
                 return Ok(display::Display { shared: &self.0, catalog, session }.run(command));
             }
             (_, Noun::Object(kind)) => {
-                let edit = match edit {
-                    Some(edit) => edit,
-                    None => edit.insert(Edit::begin(&self.0)?),
-                };
+                let edit = self.edit(edit)?;
                 Change { edit, session, kind, command, not_honoured: Vec::new() }.run()
             }
             (Verb::Alter, Noun::Manager) => {
-                Outcome::NotApplied("the queue manager has no attributes here".to_owned())
+                change::alter_manager(self.edit(edit)?, command.parameters)
             }
             _ => Outcome::Failed("name a QLOCAL, QALIAS, QREMOTE, QMODEL, TOPIC or SUB".to_owned()),
         };

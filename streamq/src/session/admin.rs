@@ -4,15 +4,16 @@ use std::fs::File;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use tickwire_ring::queue::{Outcome, Place, Status};
+use tickwire_ring::queue::{Place, Status};
 
 use super::seat::Seat;
-use super::{MAIN, Session};
+use super::{MAIN, Session, Unit};
 use crate::area::note;
 use crate::catalog::{Catalog, Kind, Object};
 use crate::clock;
 use crate::control::State;
 use crate::error::{Error, Reason, Result};
+use crate::journal::Journal;
 use crate::manager::Shared;
 
 /// The state of a local queue.
@@ -69,8 +70,7 @@ impl Session {
             let ring = Arc::clone(port.ring());
             let cleared =
                 ring.walk(Place::START).filter_map(|(place, _)| port.claim_at(place)).count();
-            session.settle(MAIN, Outcome::Commit);
-            Ok(cleared)
+            Unit { session }.commit().map(|()| cleared)
         })
     }
 }
@@ -83,6 +83,8 @@ pub(crate) struct Edit {
     /// Sealed rings, to be removed when their queues are gone from the saved definitions.
     doomed: Vec<String>,
     changed: bool,
+    /// Whether persistent messages go with those rings.
+    has_purged: bool,
     /// Whoever clears this seat, if the edit is dropped or killed, unseals or removes those rings.
     seat: Seat,
     _lock: File,
@@ -98,6 +100,7 @@ impl Edit {
             shared: Arc::clone(shared),
             doomed: Vec::new(),
             changed: false,
+            has_purged: false,
             seat,
             _lock,
         })
@@ -105,6 +108,10 @@ impl Edit {
 
     pub fn define(&mut self, object: Object) -> Result<(), String> {
         self.catalog.define(object).inspect(|()| self.changed = true)
+    }
+
+    pub fn set_dead_letter_queue(&mut self, name: String) {
+        (self.catalog.dead_letter_queue, self.changed) = (name, true);
     }
 
     /// Deletes an object. A local queue must be empty, unless `purge`.
@@ -134,6 +141,9 @@ impl Edit {
         // Only a depth that is read after the seal shows every put that has been accepted.
         ring.seal(self.seat.number);
         refuse_if_needed().inspect_err(|_| ring.unseal())?;
+        if ring.depth() > 0 && ring.note(note::PERSISTENT).load(Relaxed) != 0 {
+            self.has_purged = true;
+        }
         self.doomed.push(queue.id.clone());
         Ok(())
     }
@@ -146,6 +156,10 @@ impl Edit {
         }
         self.doomed.iter().try_for_each(|id| self.shared.area.remove_ring(id, self.seat.number))?;
         self.seat.set(State::Idle);
+        if self.has_purged {
+            // The queues are gone either way. If this fails, the next compaction frees their room.
+            let _ = Journal::open(&self.shared).and_then(|mut it| it.compact(&self.seat.control));
+        }
         Ok(())
     }
 }

@@ -155,7 +155,14 @@ impl Session {
         }
         let [main, chores] = &mut self.enter(CHORES, lane).ports;
         main.hand_over_claim(chores);
-        self.settle(CHORES, Outcome::Commit);
+        if expired {
+            self.commit_expiry(lane);
+        } else if self.commit(CHORES).is_err() && self.lanes[lane].touched[CHORES] {
+            let [main, chores] = &mut self.lanes[lane].ports;
+            chores.hand_over_claim(main);
+            self.settle(CHORES, Outcome::BackOut);
+            return false;
+        }
         true
     }
 

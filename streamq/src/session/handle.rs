@@ -168,6 +168,8 @@ impl Session {
             let local = catalog.source(object)?;
             let threshold = local.number(&BOTHRESH).min(MAX_BACKOUTS.into()) as u16;
             let threshold = local.given(&BOQNAME).and(Some(threshold)).filter(|&count| count != 0);
+            // A server that dies is no fault of the messages, which must stay in order.
+            let threshold = threshold.filter(|_| !local.is_transmission());
             Ok((Source { lane: session.lane(local)?, threshold }, local.text(&BOQNAME).to_owned()))
         });
         let opened = &mut self.opened[queue.key];

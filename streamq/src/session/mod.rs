@@ -2,6 +2,7 @@
 
 mod admin;
 mod browse;
+mod commit;
 mod get;
 mod handle;
 mod index;
@@ -9,6 +10,7 @@ mod put;
 mod request;
 mod route;
 mod seat;
+mod transmit;
 mod unit;
 mod upkeep;
 mod watcher;
@@ -35,6 +37,7 @@ pub use watcher::Watcher;
 use crate::area::note;
 use crate::control::State;
 use crate::error::Result;
+use crate::journal::{Draft, Journal};
 use crate::manager::Shared;
 use crate::message::{Descriptor, Id, IdSource, Message};
 
@@ -83,11 +86,16 @@ pub struct Session {
     latest_get: (usize, usize),
     header: Vec<u8>,
     spare: Vec<u8>,
+    /// Opened by the first commit of a persistent message.
+    journal: Option<Journal>,
+    draft: Draft,
     seats: [Seat; 2],
 }
 
 impl Session {
     pub(crate) fn new(shared: Arc<Shared>) -> Result<Self> {
+        Journal::restore(&shared)
+            .map_err(|why| why.during("cannot restore the persistent messages"))?;
         let mut session = Self {
             lanes: Slab::new(),
             lanes_by_id: HashMap::new(),
@@ -98,6 +106,8 @@ impl Session {
             latest_get: (0, 0),
             header: Vec::new(),
             spare: Vec::new(),
+            journal: None,
+            draft: Draft::default(),
             seats: [Seat::take(&shared)?, Seat::take(&shared)?],
             shared,
         };

@@ -1,6 +1,7 @@
 //! Putting: the original, its streamed copies, and publications.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 use slab::Slab;
 use tickwire_ring::queue::{Outcome, Refusal, run_length};
@@ -9,7 +10,7 @@ use super::index::Key;
 use super::route::{Delivery, NO_COPY, Route};
 use super::seat::Seat;
 use super::{CHORES, Lane, MAIN, Queue, Session};
-use crate::area::deleted;
+use crate::area::{deleted, note, owner};
 use crate::clock::{self, NANOS_PER_MILLI};
 use crate::error::{Error, Reason, Result};
 use crate::message::{Descriptor, Header, Id, IdSource};
@@ -20,6 +21,7 @@ pub(super) static PLAIN: Descriptor = Descriptor {
     expiry: None,
     reply_to: None,
     priority: 0,
+    persistent: false,
     put_time: None,
     user: None,
     application: None,
@@ -98,6 +100,7 @@ impl Session {
         let mut header =
             Header::new(self.ids.next(), now, &self.shared.user, &self.shared.application);
         header.describe(descriptor, &mut self.spare)?;
+        header.persistent |= route.is_persistent;
         let life = descriptor.expiry.map(|life| life.as_nanos().div_ceil(NANOS_PER_MILLI.into()));
         let mut put = Put {
             lanes: &mut self.lanes,
@@ -113,6 +116,9 @@ impl Session {
             missed: route.unreachable * bodies.len() as u64,
         };
         put.check(bodies.len())?;
+        if header.persistent {
+            put.prepare_for_persistent()?;
+        }
         put.deliver_all(header, bodies).inspect_err(|_| put.undo())?;
         Ok(header.message_id)
     }
@@ -149,6 +155,22 @@ impl<'a> Put<'a> {
         Ok(())
     }
 
+    fn prepare_for_persistent(&self) -> Result<()> {
+        for Lane { id, name, ports, .. } in self.deliveries().map(|to| &self.lanes[to.lane]) {
+            if owner(id).is_some() {
+                let why = format!(
+                    "{name} is temporary, and cannot hold a persistent message; use a defined queue"
+                );
+                return Err(Error::new(Reason::PersistentNotAllowed, why));
+            }
+            let note = ports[self.role].ring().note(note::PERSISTENT);
+            if note.load(Acquire) == 0 {
+                note.store(1, Release);
+            }
+        }
+        Ok(())
+    }
+
     #[inline]
     fn deliver_all<B: AsRef<[u8]>>(
         &mut self,
@@ -156,10 +178,13 @@ impl<'a> Put<'a> {
         mut bodies: &[B],
     ) -> Result<()> {
         while let Some(run) = bodies.split_off(..run_length(bodies)).filter(|run| !run.is_empty()) {
+            if header.persistent {
+                header.serial = self.seats[self.role].control.take_serials(run.len());
+            }
             header.encode(self.encoded);
             for to in self.deliveries() {
-                let delivered = match (to.subscription, to.required) {
-                    (None, true) => self.deliver(to, run),
+                let delivered = match (to.is_special, to.required) {
+                    (false, true) => self.deliver(to, run),
                     _ => self.deliver_specially(to, header, run),
                 };
                 delivered.map_err(|refusal| self.explain(to, refusal))?;
@@ -184,7 +209,7 @@ impl<'a> Put<'a> {
         let max_depth = self.max_depth(to);
         let (role, deadline) = (self.role, self.now.saturating_add(life));
         self.seats[role].enter(role, self.lanes, to.lane);
-        let is_plain_copy = to.is_copy && to.subscription.is_none();
+        let is_plain_copy = to.is_copy && !to.is_special;
         let grew = match is_plain_copy
             .then(|| self.lanes.get2_mut(self.route.deliveries[0].lane, to.lane))
         {
@@ -199,10 +224,10 @@ impl<'a> Put<'a> {
         Ok(())
     }
 
-    /// Delivers a publication, or a copy that may be missed, or both.
+    /// Delivers a publication, a message for another queue manager, or a copy that may be missed.
     fn deliver_specially<B: AsRef<[u8]>>(
         &mut self,
-        to: &Delivery,
+        to: &'a Delivery,
         mut header: Header<'a>,
         run: &[B],
     ) -> Result<(), Refusal> {
@@ -211,6 +236,13 @@ impl<'a> Put<'a> {
             header.correlation_id = to.subscription;
             header.user = self.route.publisher.0.as_bytes();
             header.application = self.route.publisher.1.as_bytes();
+        }
+        if to.is_special {
+            // Two subscriptions may lead to one queue, where each message needs its own number.
+            if header.persistent || to.destination.is_some() {
+                header.serial = self.seats[self.role].control.take_serials(run.len());
+            }
+            header.destination = to.destination.as_ref().map_or(&[], String::as_bytes);
             header.encode(self.encoded);
         }
         if to.required {

@@ -10,13 +10,16 @@ use crate::message::Id;
 pub(super) const NO_COPY: &str = "STRMQOS(MUSTDUP) needs a copy";
 
 /// A [`Target`], ready for use.
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug)]
 pub(super) struct Delivery {
     pub lane: usize,
     pub max_depth: u64,
     pub max_len: usize,
     pub longest_life: u64,
     pub subscription: Option<Id>,
+    pub destination: Option<String>,
+    /// Whether it gets a header of its own.
+    pub is_special: bool,
     pub is_copy: bool,
     /// Whether a failure here fails the put.
     pub required: bool,
@@ -27,6 +30,8 @@ pub(super) struct Delivery {
 pub(super) struct Route {
     /// Originals come before copies, and so become visible first.
     pub deliveries: Vec<Delivery>,
+    /// Whether the definitions make every message persistent.
+    pub is_persistent: bool,
     /// Best-effort copies that have nowhere to go under the current definitions.
     pub unreachable: u64,
     /// Whether one of those only lacks a ring, which it may be possible to make later.
@@ -39,8 +44,15 @@ impl Session {
     pub(super) fn route(&mut self, catalog: &Catalog, queue: &Object) -> Result<Route> {
         let Plan { originals, copies, must_duplicate } = catalog.plan(queue)?;
         let publisher = (catalog.user.clone(), catalog.name.clone());
-        let mut route =
-            Route { deliveries: Vec::new(), unreachable: 0, provisional: false, publisher };
+        let is_persistent =
+            originals.iter().chain(copies.iter().flatten()).any(|to| to.is_persistent);
+        let mut route = Route {
+            deliveries: Vec::new(),
+            is_persistent,
+            unreachable: 0,
+            provisional: false,
+            publisher,
+        };
         for target in originals {
             route.deliveries.push(self.delivery(&target, false, true)?);
         }
@@ -68,6 +80,8 @@ impl Session {
             max_len: target.queue.number(&MAXMSGL) as usize,
             longest_life: target.longest_life,
             subscription: target.subscription,
+            destination: target.destination.clone(),
+            is_special: target.subscription.is_some() || target.destination.is_some(),
             is_copy,
             required,
         })

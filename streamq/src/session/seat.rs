@@ -12,6 +12,7 @@ use super::{Lane, index};
 use crate::area::{note, owner};
 use crate::control::{Control, State};
 use crate::error::{Error, Reason, Result};
+use crate::journal::Journal;
 use crate::manager::Shared;
 
 /// A message that has just come back: its ring's id, its place and its earlier backout count.
@@ -98,6 +99,13 @@ impl Seat {
 
     /// Makes a seat free whose lock is ours. If this is cut short, it can be done again.
     fn clear(&mut self, seat: u16, returned: &mut Vec<Returned>) -> Result<()> {
+        if self.control.state(seat) == State::Working
+            && let Some((position, unit)) = self.control.record_of(seat)
+            && Journal::has_unit(&self.shared, position, unit)?
+        {
+            self.control.set_state(seat, State::Decided(Outcome::Commit));
+        }
+        self.control.forget_record(seat);
         if self.control.state(seat) == State::Working {
             self.each_ring(|_, _, ring| {
                 Port::adopt(ring, seat).prepare(Outcome::BackOut);

@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use tickwire_ring::queue::Outcome;
-
 use super::put::{Leave, PLAIN};
 use super::{MAIN, Queue, Select, Session};
 use crate::error::Result;
@@ -110,11 +108,15 @@ impl Unit<'_> {
         }
     }
 
-    /// Makes the puts visible and removes the messages that were got, in one atomic step.
+    /// Makes the puts visible and removes the messages that were got, in one atomic step. If any
+    /// of them is persistent, that is on the disk when this returns.
+    ///
+    /// # Errors
+    /// Only with persistent messages, as when the disk is full. The unit is then backed out, unless
+    /// the reason is [`OutcomePending`](crate::Reason::OutcomePending).
     #[inline]
     pub fn commit(self) -> Result<()> {
-        self.session.settle(MAIN, Outcome::Commit);
-        Ok(())
+        self.session.commit(MAIN)
     }
 
     /// Undoes the puts, and returns the messages that were got to their places with their backout

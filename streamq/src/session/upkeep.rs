@@ -50,7 +50,7 @@ impl Session {
     pub(super) fn drop_expired(&mut self, lane: usize, now: u64) {
         if self.lanes[lane].ports[CHORES].ring().has_deadlines() {
             self.enter(CHORES, lane).ports[CHORES].claim_expired(now);
-            self.settle(CHORES, Outcome::Commit);
+            self.commit_expiry(lane);
         }
     }
 

@@ -4,9 +4,12 @@
 use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read, Write};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
 
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
+use tickwire_log::Directory;
 
 use super::*;
 
@@ -101,8 +104,10 @@ fn victim(order: &str) {
     };
     // It must not outlive a test that was itself killed.
     std::thread::spawn(|| std::process::exit(std::io::stdin().read(&mut [0]).map_or(1, |_| 1)));
-    let (number, manager) =
-        (number.parse::<u64>().unwrap(), QueueManager::open(directory).unwrap());
+    // Small segments, so that kills strike compactions too.
+    let journal = Arc::new(Directory(Path::new(directory).join("journal")));
+    let manager = QueueManager::open_with_journal(directory, journal, 4096).unwrap();
+    let number = number.parse::<u64>().unwrap();
     let mut session = manager.session().unwrap();
     let source = session.open("A").unwrap();
     if role == "hold" {
@@ -168,6 +173,40 @@ fn audit(manager: &Scratch) -> usize {
     acknowledged.len()
 }
 
+/// Keeps about three victims running, and starts the next within `pause` microseconds.
+fn kill_four(manager: &Scratch, started: &mut usize, random: &mut fastrand::Rng, pause: u64) {
+    let mut victims = Vec::new();
+    for _ in 0..4 {
+        *started += 1;
+        victims.push(Victim::start(manager, ["put", "move"][*started % 2], *started as u64).0);
+        std::thread::sleep(Duration::from_micros(random.u64(..pause)));
+        if victims.len() > 2 {
+            victims.swap_remove(random.usize(..victims.len()));
+        }
+    }
+}
+
+#[test]
+fn five_hundred_kills_and_the_loss_of_shared_memory_lose_nothing_persistent() {
+    let mut manager = Scratch::new(&format!(
+        "{STREAMING}; ALTER QL(A) DEFPSIST(YES); ALTER QL(DONE) DEFPSIST(YES)"
+    ));
+    let (mut started, mut acknowledged, mut random) = (0, 0, fastrand::Rng::with_seed(500));
+    let contents = |manager: &Scratch| {
+        let numbers = |queue| manager.messages(queue).into_iter().map(|it| number(&it.body));
+        ["A", "B", "DONE", "BAD"].map(|queue| BTreeSet::from_iter(numbers(queue)))
+    };
+    while started < 500 {
+        kill_four(&manager, &mut started, &mut random, 5000);
+        // Every other time, a rescuer first settles the victims' units, as the journal must too.
+        let rescued = (started % 8 == 0).then(|| contents(&manager));
+        manager.reboot();
+        assert!(rescued.is_none_or(|rescued| rescued == contents(&manager)), "the journal differs");
+        acknowledged += audit(&manager);
+    }
+    assert!(acknowledged > 100, "only {acknowledged} messages were put");
+}
+
 #[test]
 fn a_thousand_kills_lose_and_tear_nothing() {
     if let Ok(order) = std::env::var(ROLE) {
@@ -176,16 +215,7 @@ fn a_thousand_kills_lose_and_tear_nothing() {
     let (manager, mut random) = (Scratch::new(STREAMING), fastrand::Rng::with_seed(1000));
     let (mut started, mut acknowledged) = (0, 0);
     while started < 1000 {
-        let mut victims = Vec::new();
-        for _ in 0..4 {
-            started += 1;
-            victims.push(Victim::start(&manager, ["put", "move"][started % 2], started as u64).0);
-            std::thread::sleep(Duration::from_micros(random.u64(..1000)));
-            if victims.len() > 2 {
-                victims.swap_remove(random.usize(..victims.len()));
-            }
-        }
-        drop(victims);
+        kill_four(&manager, &mut started, &mut random, 1000);
         acknowledged += audit(&manager);
     }
     assert!(acknowledged > 10_000, "only {acknowledged} messages were put");

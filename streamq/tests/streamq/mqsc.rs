@@ -50,9 +50,8 @@ fn run_dump(script: &[u8]) -> (Scratch, Vec<String>) {
 fn a_dump_goes_through_and_says_what_was_left_out() {
     let (manager, responses) = run_dump(DUMP.as_bytes());
     let expected = [
-        "line 2: ALTER QMGR: not applied: the queue manager has no attributes here",
-        "line 6: DEFINE QLOCAL(Orders.In): created; not applied, as not honoured: CLUSTER( ); \
-         DEFPSIST(YES), so messages do not outlast a reboot",
+        "line 2: ALTER QMGR: not applied: the queue manager has no attribute here but DEADQ",
+        "line 6: DEFINE QLOCAL(Orders.In): created; not applied, as not honoured: CLUSTER( )",
         "line 21: DEFINE QLOCAL(SYSTEM.DEFAULT.LOCAL.QUEUE): replaced",
         "line 22: DEFINE TOPIC(SYSTEM.BASE.TOPIC): replaced",
         "line 23: ALTER SUB(SYSTEM.DEFAULT.SUB): changed",
@@ -64,7 +63,7 @@ fn a_dump_goes_through_and_says_what_was_left_out() {
     assert_eq!(responses[..responses.len() - 1], expected);
     let orders = |keyword| attribute(&manager, "QL('Orders.In')", keyword);
     assert_eq!(orders("DESCR"), "It's (really) fine; * and  spaced, für alle");
-    assert_eq!(["MAXDEPTH", "CAPEXPRY", "DEFPSIST"].map(orders), ["77", "600", "NO"]);
+    assert_eq!(["MAXDEPTH", "CAPEXPRY", "DEFPSIST"].map(orders), ["77", "600", "YES"]);
     assert_eq!(attribute(&manager, "QL(PLAIN)", "MAXMSGL"), "99");
     assert_eq!(attribute(&manager, "SUB('a b')", "DESTCORL"), format!("{:0<48}", "414D51"));
 }

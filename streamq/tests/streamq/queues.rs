@@ -116,7 +116,7 @@ fn refusals_have_ibms_reason_codes_and_change_nothing() {
         "DEF QL(SMALL) MAXMSGL(3) MAXDEPTH(2); DEF QL(SHUT) PUT(DISABLED) GET(DISABLED)
          DEF QA(DANGLING) TARGET(NOWHERE); DEF QL(DOOMED)",
     );
-    assert!(manager.say("DEF QR(FAR) RNAME(Q) RQMNAME(QM2)").contains("not honoured"));
+    manager.run("DEF QR(FAR) RNAME(Q) RQMNAME(QM2)");
     let mut session = manager.session().unwrap();
     let mut put = |name, bodies: &[&str]| {
         session.open(name).and_then(|queue| session.put_batch(queue, bodies)).unwrap_err().code()

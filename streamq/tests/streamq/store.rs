@@ -40,9 +40,9 @@ fn newer_or_damaged_definitions_are_refused_and_not_replaced() {
 fn shared_memory_of_another_format_is_refused() {
     let manager = Scratch::new("");
     let control = fs::OpenOptions::new().write(true).open(manager.shared_memory().join("control"));
-    std::io::Write::write_all(&mut control.unwrap(), &[2]).unwrap();
+    std::io::Write::write_all(&mut control.unwrap(), &[99]).unwrap();
     let refusal = QueueManager::open(manager.directory()).unwrap_err();
-    assert!(refusal.to_string().contains("has format 2"), "{refusal}");
+    assert!(refusal.to_string().contains("has format 99"), "{refusal}");
 }
 
 #[test]

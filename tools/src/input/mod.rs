@@ -124,6 +124,11 @@ impl Input {
         Ok(self.found.is_some() || is_under_way || self.passes_left > 1)
     }
 
+    /// Whether [`next`](Self::next) would not have to wait for a message.
+    pub fn is_ready(&mut self) -> Result<bool> {
+        self.look_ahead().map(|()| self.found.is_some() && self.schedule.is_none())
+    }
+
     fn look_ahead(&mut self) -> Result<()> {
         if self.found.is_some() { Ok(()) } else { self.find(Duration::ZERO) }
     }

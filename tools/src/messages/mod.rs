@@ -17,7 +17,7 @@ use std::time::Duration;
 use tickwire::{Address, Backend, Channel};
 
 /// `channel` with the option `key` set to `value`, in place of any value that it had.
-fn with_option(channel: &str, key: &str, value: &str) -> String {
+pub fn with_option(channel: &str, key: &str, value: &str) -> String {
     let (place, query) = channel.trim().split_once('?').unwrap_or((channel.trim(), ""));
     let is_other = |pair: &&str| !pair.is_empty() && pair.split('=').next() != Some(key);
     let others: String = query.split('&').filter(is_other).flat_map(|pair| [pair, "&"]).collect();

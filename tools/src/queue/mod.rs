@@ -4,6 +4,7 @@ mod get;
 mod mqsc;
 mod put;
 mod replay;
+mod serve;
 mod work;
 
 use crate::report::say;
@@ -26,6 +27,8 @@ pub enum Command {
     Replay(replay::Replay),
     /// Run a command for each message of a queue, and reply with its output and return code
     Work(work::Work),
+    /// Carry the messages of remote queues to and from other queue managers
+    Serve(serve::Serve),
     /// Manage the queue manager itself
     #[command(subcommand)]
     Qmgr(Manage),
@@ -52,6 +55,7 @@ impl Command {
             Self::Browse(command) => command.run(),
             Self::Replay(command) => command.run(),
             Self::Work(command) => return command.run(),
+            Self::Serve(command) => command.run(),
             Self::Qmgr(Manage::Delete { yes, manager }) => delete(&manager, yes),
         }?;
         Ok(ExitCode::SUCCESS)

@@ -10,6 +10,8 @@ mod doctor;
 mod features;
 mod formats;
 mod queue;
+mod recordings;
+mod remote;
 mod stat;
 mod support;
 mod topics;

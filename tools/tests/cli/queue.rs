@@ -79,7 +79,7 @@ fn mqsc_has_its_own_exit_statuses() {
     require_hosts!();
     let site = Site::new("");
     for script in
-        ["DEFINE QLOCAL(A) DEFPSIST(YES)", "START CHANNEL(X)", "DEFINE NONSENSE\nDEFINE QLOCAL(B)"]
+        ["DEFINE QLOCAL(A) CLUSTER(SALES)", "START CHANNEL(X)", "DEFINE NONSENSE\nDEFINE QLOCAL(B)"]
     {
         assert!(site.run("mqsc", script).expect(10, "").output.starts_with(b"line 1: "));
     }

@@ -187,6 +187,20 @@ impl Port {
         self.held[from..].iter().try_for_each(|held| self.read(held, spare, &mut visit))
     }
 
+    /// Shows `visit` all that the unit has claimed.
+    pub fn read_held(&self, spare: &mut Vec<u8>, mut visit: impl FnMut(Record)) -> io::Result<()> {
+        self.held.iter().try_for_each(|held| self.read(held, spare, &mut visit))
+    }
+
+    /// Shows `visit` all that the unit has put. Panics unless it is prepared to commit.
+    pub fn read_put(&self, spare: &mut Vec<u8>, mut visit: impl FnMut(Record)) -> io::Result<()> {
+        self.runs.iter().try_for_each(|&Run { first, count, first_locator, .. }| {
+            let stored = self.ring.locator(first).0;
+            assert!(first_locator.is_some_and(|locator| locator.0 == stored), "not prepared");
+            self.read(&Held { first, count, backouts: 0 }, spare, &mut visit)
+        })
+    }
+
     #[inline]
     fn read(
         &self,
@@ -198,7 +212,7 @@ impl Port {
         const AHEAD: usize = 1024;
         let (ring, &Held { first, count, backouts }) = (&*self.ring, held);
         let at = |offset| Ring::<Mapped>::byte_at(first.segment, offset);
-        // SAFETY: the messages stay held while `self` is borrowed, as letting go takes `&mut`.
+        // SAFETY: the messages stay in the unit while `self` is borrowed, as ending it takes `&mut`.
         let bytes = |offset, len| unsafe { ring.memory.bytes(at(offset), len) };
         let locator = ring.locator(first);
         let Prefix { deadline, header_len } = ring.prefix(first.segment, locator);
