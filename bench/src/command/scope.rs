@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::Args;
 use super::args::Command::{
-    Capacity, Compare, Fanout, Jitter, Latency, Queue, Respond, Throughput,
+    Capacity, Compare, Fanout, Jitter, Latency, Queue, Respond, Storage, Throughput,
 };
 use super::entrant::Protocol;
 
@@ -20,8 +20,9 @@ impl Args {
         let is_workload = can_be_paced || matches!(command, Some(Throughput));
         let is_search = matches!(command, Some(Capacity { .. }));
         let measures = !matches!(command, Some(Respond { .. } | Compare { .. }));
-        let sends = measures && !matches!(command, Some(Jitter));
-        let has_latency = measures && !matches!(command, Some(Throughput));
+        let is_storage = matches!(command, Some(Storage(_)));
+        let sends = measures && !is_storage && !matches!(command, Some(Jitter));
+        let has_latency = measures && !is_storage && !matches!(command, Some(Throughput));
         let crosses_hosts = sends && !matches!(command, Some(Queue { .. }));
 
         for (option, is_given) in
@@ -44,7 +45,7 @@ impl Args {
             ("--loss", self.loss.is_some(), sends),
             ("--offload", self.offload.is_some(), sends),
             ("--duration", self.duration.is_some(), measures),
-            ("--report", self.report.is_some(), measures),
+            ("--report", self.report.is_some(), measures && !is_storage),
             ("--hdr-log", self.hdr_log.is_some(), has_latency),
             ("--max-p99", self.max_p99.is_some(), has_latency),
         ] {
