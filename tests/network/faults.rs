@@ -138,8 +138,10 @@ fn a_topic_recovers_from_a_long_outage(io: Io) {
     let (mut publisher, mut subscriber) = joined(&net, &io.group("peer-timeout=1s"));
     stream(&mut publisher, [&mut subscriber], 0..10);
     net[0].eth0().set_up(false).unwrap();
-    let error =
-        wait_for(|| publisher.try_send(&message(publisher.next_sequence(Topic::FIRST))).err());
+    let error = wait_for(|| {
+        let sent = publisher.try_send(&message(publisher.next_sequence(Topic::FIRST)));
+        sent.err().filter(|error| !matches!(error, Error::WouldBlock))
+    });
     assert!(matches!(error, Error::Io { .. }), "{error}");
     assert!(error.to_string().contains("check that the link is up"), "{error}");
     expect_notice(
