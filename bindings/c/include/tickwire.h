@@ -206,6 +206,8 @@ typedef struct tw_descriptor {
   const char *properties;
   // From 0 to 9. It is carried for the application; queues are always first in, first out.
   uint8_t priority;
+  // Whether it outlasts a power cut. It also does on any queue with `DEFPSIST(YES)`.
+  bool persistent;
 } tw_descriptor;
 
 // Which messages a get takes. All zeros takes the oldest one, with no wait.

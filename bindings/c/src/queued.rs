@@ -36,6 +36,8 @@ pub struct tw_descriptor {
     pub properties: *const c_char,
     /// From 0 to 9. It is carried for the application; queues are always first in, first out.
     pub priority: u8,
+    /// Whether it outlasts a power cut. It also does on any queue with `DEFPSIST(YES)`.
+    pub persistent: bool,
 }
 
 /// A message of a queue. It, and all that it points to, is lent until the handler returns.
@@ -90,6 +92,7 @@ impl tw_descriptor {
             application: optional(self.application, "application")?,
             properties,
             priority: self.priority,
+            persistent: self.persistent,
             ..Descriptor::default()
         })
     }
@@ -120,6 +123,7 @@ impl tw_queued {
             application,
             properties,
             priority: it.priority,
+            persistent: it.persistent,
         };
         call(&Self { descriptor: &descriptor, ..Self::bare(body, it.backout_count) })
     }

@@ -205,7 +205,7 @@ static void inside_another_loop(tw_loop *loop, const char *channel) {
 static bool expect_described(void *backouts, const tw_queued *message) {
     const tw_descriptor *it = message->descriptor;
     EXPECT(message->length == 3 && !memcmp(message->data, "two", 3));
-    EXPECT(message->backout_count == *(int *)backouts && it->correlation_id.bytes[0] == 7);
+    EXPECT(message->backout_count == *(int *)backouts && it->correlation_id.bytes[0] == 7 && it->persistent);
     EXPECT(!strcmp(it->reply_to, "B") && !strcmp(it->properties, "{\"lot\":100}") && it->put_time_ns > 0);
     return true;
 }
@@ -231,6 +231,7 @@ static void queues(const char *directory) {
     memset(&descriptor, 0, sizeof descriptor);
     descriptor.correlation_id.bytes[0] = 7;
     descriptor.reply_to = "B";
+    descriptor.persistent = true;
     descriptor.properties = "{\"lot\": 100}";
     OK(tw_session_put(session, queue, "one", 3, &id));
     OK(tw_session_put_with(session, queue, &descriptor, "two", 3, &id));

@@ -290,13 +290,14 @@ public class Api {
             Map<String, Object> properties = Map.of("lot", 100L, "price", 1.5, "is", true, "side", "\ud83d\udcc8");
             Descriptor request = Descriptor.PLAIN.withCorrelationId("c1").withReplyTo("AUDIT").withProperties(properties);
             orders.put(bytes("one"));
-            String id = orders.put(request, bytes("two"));
+            String id = orders.put(request.withPersistence(true), bytes("two"));
 
             fails(ArithmeticException.class, "listener", () -> orders.process(Api::refuse, PATIENCE));
             same(orders.browse(9).get(0).descriptor().backoutCount(), 1);
             try (Session.Unit unit = session.begin()) {
                 Descriptor got = orders.getReply("c1", PATIENCE).orElseThrow().descriptor();
                 same(List.of(got.messageId(), got.replyTo(), got.properties()), List.of(id, "AUDIT", properties));
+                same(got.persistent(), true);
                 unit.commit();
             }
             Session.Unit forgotten = session.begin();

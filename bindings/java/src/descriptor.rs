@@ -1,4 +1,4 @@
-//! A descriptor as the strings that `tickwire.Descriptor` reads and writes: nine fields, empty
+//! A descriptor as the strings that `tickwire.Descriptor` reads and writes: ten fields, empty
 //! where absent, then each property's name and its value behind a letter for its type.
 
 use std::fmt::Display;
@@ -19,6 +19,7 @@ pub fn to_fields(it: &Descriptor) -> Vec<String> {
         it.user.clone(),
         it.application.clone(),
         Some(it.backout_count.to_string()),
+        Some(it.persistent.to_string()),
     ];
     let properties = it.properties.iter().flat_map(|(name, value)| {
         let value = match value {
@@ -34,7 +35,7 @@ pub fn to_fields(it: &Descriptor) -> Vec<String> {
 }
 
 pub fn from_fields(fields: &[String]) -> Result<Descriptor> {
-    let properties = fields[9..].as_chunks().0.iter();
+    let properties = fields[10..].as_chunks().0.iter();
     let put_time = optional(&fields[5], "put time")?.map(Duration::from_nanos);
     Ok(Descriptor {
         message_id: optional(&fields[0], "message id")?,
@@ -42,6 +43,7 @@ pub fn from_fields(fields: &[String]) -> Result<Descriptor> {
         expiry: optional(&fields[2], "expiry")?.map(Duration::from_millis),
         reply_to: optional(&fields[3], "reply queue")?,
         priority: parse(&fields[4], "priority")?,
+        persistent: parse(&fields[9], "persistence")?,
         put_time: put_time.map(|since| SystemTime::UNIX_EPOCH + since),
         user: optional(&fields[6], "user")?,
         application: optional(&fields[7], "application")?,

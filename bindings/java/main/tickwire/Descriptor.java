@@ -23,16 +23,18 @@ import java.util.stream.Stream;
  * @param user who put it
  * @param application the program that put it
  * @param backoutCount how often it was got and then backed out; a put ignores it
+ * @param persistent whether it outlasts a power cut, as it also does on any queue with DEFPSIST(YES)
  * @param properties the application's own strings, numbers and booleans
  */
 public record Descriptor(
         String messageId, String correlationId, Duration expiry, String replyTo, int priority, Instant putTime,
-        String user, String application, int backoutCount, Map<String, Object> properties) {
+        String user, String application, int backoutCount, boolean persistent, Map<String, Object> properties) {
 
     /** The defaults, from which the {@code with} methods start. */
-    public static final Descriptor PLAIN = new Descriptor(null, null, null, null, 0, null, null, null, 0, Map.of());
+    public static final Descriptor PLAIN =
+            new Descriptor(null, null, null, null, 0, null, null, null, 0, false, Map.of());
 
-    private static final int FIELDS = 9;
+    private static final int FIELDS = 10;
 
     /** Copies the properties. */
     public Descriptor {
@@ -59,15 +61,22 @@ public record Descriptor(
         return with(correlationId, expiry, replyTo, Map.copyOf(others));
     }
 
+    /** This descriptor for a message that does, or does not, outlast a power cut. */
+    public Descriptor withPersistence(boolean isPersistent) {
+        return new Descriptor(messageId, correlationId, expiry, replyTo, priority, putTime, user, application,
+                backoutCount, isPersistent, properties);
+    }
+
     private Descriptor with(String id, Duration left, String queue, Map<String, Object> others) {
-        return new Descriptor(messageId, id, left, queue, priority, putTime, user, application, backoutCount, others);
+        return new Descriptor(messageId, id, left, queue, priority, putTime, user, application,
+                backoutCount, persistent, others);
     }
 
     /** The strings of descriptor.rs. */
     String[] toFields() {
         Stream<Object> fields = Stream.of(messageId, correlationId, expiry == null ? null : expiry.toMillis(),
                 replyTo, priority, putTime == null ? null : ChronoUnit.NANOS.between(Instant.EPOCH, putTime),
-                user, application, backoutCount);
+                user, application, backoutCount, persistent);
         Stream<String> pairs = properties.entrySet().stream()
                 .flatMap(property -> Stream.of(property.getKey(), letter(property.getValue()) + property.getValue()));
         return Stream.concat(fields.map(field -> Objects.toString(field, "")), pairs).toArray(String[]::new);
@@ -102,7 +111,7 @@ public record Descriptor(
         return new Descriptor(fields[0], fields[1],
                 fields[2] == null ? null : Duration.ofMillis(Long.parseLong(fields[2])), fields[3],
                 Integer.parseInt(fields[4]), Instant.EPOCH.plusNanos(Long.parseUnsignedLong(fields[5])), fields[6],
-                fields[7], Integer.parseInt(fields[8]), properties);
+                fields[7], Integer.parseInt(fields[8]), Boolean.parseBoolean(fields[9]), properties);
     }
 
     private static Object property(String lettered) {
