@@ -36,6 +36,9 @@ struct Run {
     machine: Option<Machine>,
     /// Of a tour, a sweep or the like, whose own fields repeat one of these.
     runs: Option<Vec<Run>>,
+    /// The limit of a search for the highest rate, and what it found.
+    max_p99_ns: Option<u64>,
+    highest_rate: Option<u64>,
 }
 
 #[derive(Deserialize)]
@@ -108,6 +111,9 @@ pub(super) fn compare(
 fn read(path: &Path) -> Result<Vec<Case>> {
     let mut whole: Run = serde_json::from_reader(BufReader::new(File::open(path)?))
         .context("it is not the output of `tickwire bench --json`")?;
+    if whole.max_p99_ns.is_some() {
+        whole = whole.into_capacity();
+    }
     let mut cases: Vec<Case> = Vec::new();
     for run in whole.runs.take().unwrap_or_else(|| vec![whole]) {
         let name = run.name();
@@ -120,6 +126,12 @@ fn read(path: &Path) -> Result<Vec<Case>> {
 }
 
 impl Run {
+    /// Two searches try different rates, so only what they found can be compared.
+    fn into_capacity(self) -> Self {
+        let (workload, msgs_per_sec) = ("capacity".to_owned(), self.highest_rate.unwrap_or(0));
+        Self { workload, msgs_per_sec, rate: None, latency_ns: None, lost: 0, runs: None, ..self }
+    }
+
     fn name(&self) -> String {
         let contender = [&[self.transport.clone(), self.io.clone()], &self.variant[..]].concat();
         let words = [
