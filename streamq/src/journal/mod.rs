@@ -108,7 +108,7 @@ impl Journal {
             Reason::NoSpace,
             format_args!(
                 "the disk of {place} has {free} bytes free, and {needed} are needed; free some, or \
-                 get messages"
+                 get nearly all of the persistent messages"
             ),
         ))
     }
@@ -134,15 +134,28 @@ impl Journal {
         compacted
     }
 
+    /// This writes nothing. A put that is retried on a full disk asks after every get, and a new
+    /// segment each time would use up the room that is kept for gets.
+    fn has_room_for_copies(&self) -> Result<bool> {
+        let room = self.shared.disk.free_space()? / 2;
+        if self.size() <= room {
+            return Ok(true);
+        }
+        let catalog = self.shared.store.load()?;
+        let survey = Survey::take(self.shared.disk.reader()?, self.log.end(), &catalog)?;
+        Ok(survey.live_bytes() <= room)
+    }
+
     /// Others go on committing meanwhile.
     fn copy_survivors(&mut self, control: &Control) -> Result<()> {
         control.check_current()?;
-        self.log.refresh().and_then(|()| self.log.roll_at(1))?;
-        let (start, catalog) = (self.log.segment_start(), self.shared.store.load()?);
-        let mut survey = Survey::take(self.shared.disk.reader()?, start, &catalog)?;
-        if survey.live_bytes() > self.shared.disk.free_space()? / 2 {
+        self.log.refresh()?;
+        if !self.has_room_for_copies()? {
             return Ok(());
         }
+        self.log.roll_at(1)?;
+        let (start, catalog) = (self.log.segment_start(), self.shared.store.load()?);
+        let mut survey = Survey::take(self.shared.disk.reader()?, start, &catalog)?;
         let mut record = Vec::new();
         survey.visit(|Survivors { unit, queue, deadline, header, bodies }| {
             if record.is_empty() {

@@ -165,6 +165,21 @@ fn a_full_disk_refuses_puts_loses_nothing_and_lets_the_queues_drain() {
 }
 
 #[test]
+fn puts_that_are_retried_on_a_full_disk_take_none_of_the_room_for_gets() {
+    let (mut manager, disk) = (Scratch::new(PAIR), SimulatedDisk::default());
+    disk.set_capacity(1 << 20);
+    manager.reboot_on(&disk);
+    let (mut session, a) = manager.open("A");
+    while session.put(a, &[b'x'; 1000]).is_ok() {}
+    for _ in 0..10 {
+        session.take(a, NOW).unwrap().unwrap();
+        let before = size(&disk);
+        assert_eq!(session.put(a, &[b'x'; 1000]).unwrap_err().code(), 2056);
+        assert_eq!(size(&disk), before);
+    }
+}
+
+#[test]
 fn units_without_persistent_messages_never_touch_the_disk() {
     let (mut manager, disk) = (Scratch::new("DEF QL(A)"), SimulatedDisk::default());
     manager.reboot_on(&disk);
