@@ -121,16 +121,17 @@ impl Reader {
     }
 
     /// Goes to the start of the last segment whose first record `is_early`, or else of the oldest,
-    /// by bisection.
+    /// by bisection. A damaged one counts as late, so reading reports it when it gets there.
     pub fn seek_segment(&mut self, mut is_early: impl FnMut(&Self) -> Result<bool>) -> Result<()> {
         let bases = segment::list(&*self.volume)?;
         let (mut early, mut late) = (0, bases.len());
         while late - early > 1 {
             let middle = early.midpoint(late);
-            self.enter(bases[middle])?;
-            match self.advance()? && is_early(self)? {
-                true => early = middle,
-                false => late = middle,
+            let entered = self.enter(bases[middle]);
+            match entered.and_then(|()| Ok(self.advance()? && is_early(self)?)) {
+                Ok(true) => early = middle,
+                Ok(false) | Err(Error::Damaged { .. }) => late = middle,
+                Err(error) => return Err(error),
             }
         }
         self.enter(bases.get(early).copied().unwrap_or(self.segment.base))

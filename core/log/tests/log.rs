@@ -155,6 +155,20 @@ fn a_seek_looks_at_few_segments() {
 }
 
 #[test]
+fn a_seek_is_not_stopped_by_damage_that_lies_behind_its_goal() {
+    for offset in [0, 75] {
+        let (disk, _) = filled(4);
+        let mut names = segments(&disk);
+        names.sort();
+        disk.open(&names[2], Access::Write).unwrap().write(offset, b"?").unwrap();
+        let mut reader = Reader::open(Arc::new(disk), NOTES).unwrap();
+        reader.seek_segment(|_| Ok(false)).unwrap();
+        (0..6).for_each(|_| assert!(reader.advance().unwrap()));
+        assert!(matches!(reader.advance(), Err(Error::Damaged { .. })));
+    }
+}
+
+#[test]
 fn threads_share_a_real_directory() {
     let scratch = tempfile::tempdir().unwrap();
     let directory = &Directory(scratch.path().join("a/b"));
