@@ -199,7 +199,7 @@ fn mangled_scripts_get_answers() {
 fn ibms_own_scripts_go_through() {
     let scripts = concat!(env!("CARGO_MANIFEST_DIR"), "/../../shared/mqsc");
     for (name, commands, objects) in [
-        ("dev-config", 23, 5),
+        ("dev-config", 23, 6),
         ("event-automation", 7, 5),
         ("metrics-service", 4, 0),
         ("sender-config", 5, 2),
