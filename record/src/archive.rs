@@ -14,6 +14,7 @@ use tickwire_protocol::{Event, LinkEvent, Message};
 use tickwire_reactor::Channel;
 use tickwire_rum::{Listener, Queue};
 
+use crate::entry::{Identity, Summary};
 use crate::playback::Selection;
 use crate::recall::{QUEUE, Reply, Request, encode};
 use crate::{Error, Playback, Result, Start};
@@ -110,8 +111,12 @@ fn open_desk(volume: Arc<dyn Volume>, mut replies: Queue) -> mpsc::SyncSender<Re
 /// Sends what is recorded of the range. True if its last message was among that.
 fn answer(volume: &Arc<dyn Volume>, request: Request, replies: &mut Queue) -> Result<bool> {
     let Request { source, start, end } = request;
-    let (selection, start) = (Selection::Source(source), Start::Sequence(start));
-    let mut playback = Playback::select(Arc::clone(volume), selection, start)?;
+    let latest_run = match source {
+        Identity::Group { .. } => Summary::read(volume)?.0.find(&source).map(|(id, _)| id),
+        Identity::Publisher { .. } => None,
+    };
+    let selection = latest_run.map_or(Selection::Source(source), Selection::Run);
+    let mut playback = Playback::select(Arc::clone(volume), selection, Start::Sequence(start))?;
     let mut dry_since = None;
     loop {
         match playback.next_event()?.map(|(_, event)| event) {

@@ -5,9 +5,10 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tickwire_log::{Content, Reader};
+use tickwire_log::{Content, Reader, Volume};
 use tickwire_protocol::{Source, SourceInfo};
 
 use crate::Result;
@@ -19,33 +20,74 @@ pub(crate) type SourceId = u64;
 
 /// Tells a source from every other, for every subscriber alike.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct Identity {
-    pub topic: String,
-    pub session: u64,
-    pub stream: u32,
+pub(crate) enum Identity {
+    Publisher {
+        topic: String,
+        session: u64,
+        stream: u32,
+    },
+    /// Each subscriber sees a failover group with the session of the member that it met first.
+    Group {
+        topic: String,
+        name: String,
+    },
 }
 
 impl Identity {
     pub fn of(source: &SourceInfo) -> Self {
-        Self { topic: source.name.clone(), session: source.session, stream: source.stream }
+        let topic = source.name.clone();
+        match source.failover_group.clone() {
+            Some(name) => Self::Group { topic, name },
+            None => Self::Publisher { topic, session: source.session, stream: source.stream },
+        }
     }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Known {
-    pub identity: Identity,
+    pub topic: String,
+    pub session: u64,
+    pub stream: u32,
     pub address: Option<SocketAddr>,
-    pub failover_group: Option<String>,
+    pub group: Option<GroupRun>,
     /// The first sequence number that is neither recorded nor recorded as lost.
     pub next: u64,
 }
 
+/// One run of a failover group's numbers. A later run may use the same numbers again.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct GroupRun {
+    pub name: String,
+    pub has_ended: bool,
+}
+
 impl Known {
+    pub fn new(source: &SourceInfo, next: u64) -> Self {
+        let SourceInfo { name, session, stream, address, failover_group, .. } = source.clone();
+        let group = failover_group.map(|name| GroupRun { name, has_ended: false });
+        Self { topic: name, session, stream, address, group, next }
+    }
+
     pub fn source(&self, first_sequence: u64) -> Source {
-        let Self { identity: Identity { topic, session, stream }, address, failover_group, .. } =
-            self.clone();
-        let name = topic;
+        let Self { topic: name, session, stream, address, group, .. } = self.clone();
+        let failover_group = group.map(|run| run.name);
         Source::new(SourceInfo { name, session, stream, address, first_sequence, failover_group })
+    }
+
+    pub fn is(&self, identity: &Identity) -> bool {
+        match (identity, &self.group) {
+            (Identity::Publisher { topic, session, stream }, None) => {
+                (*session, *stream, topic) == (self.session, self.stream, &self.topic)
+            }
+            (Identity::Group { topic, name }, Some(run)) => {
+                *topic == self.topic && *name == run.name
+            }
+            _ => false,
+        }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.group.as_ref().is_some_and(|run| run.has_ended)
     }
 }
 
@@ -85,11 +127,17 @@ impl Summary {
             Entry::Message { source, sequence, .. } => (source, sequence.saturating_add(1)),
             Entry::Lost { source, end, .. } => (source, *end),
             Entry::Source(id, known) => {
-                self.next_id = id.saturating_add(1);
+                self.next_id = self.next_id.max(id.saturating_add(1));
                 return drop(self.sources.insert(*id, Known::clone(known)));
             }
             Entry::Summary(summary) => return self.clone_from(summary),
-            Entry::Ended(_) | Entry::Vanished(_) => return,
+            Entry::Ended(id) => {
+                if let Some(Known { group: Some(run), .. }) = self.sources.get_mut(id) {
+                    run.has_ended = true;
+                }
+                return;
+            }
+            Entry::Vanished(_) => return,
         };
         self.highest = self.highest.max(next);
         if let Some(known) = self.sources.get_mut(source) {
@@ -97,8 +145,19 @@ impl Summary {
         }
     }
 
+    /// That of a whole recording, and the time of its last entry. It reads the last segment.
+    pub fn read(volume: &Arc<dyn Volume>) -> Result<(Self, u64)> {
+        let mut entries = Entries::seek(Reader::open(Arc::clone(volume), RECORDING)?, |_, _| true)?;
+        let mut summary = Self::default();
+        while let Some((_, entry)) = entries.next()? {
+            summary.add(&entry);
+        }
+        Ok((summary, entries.time))
+    }
+
+    /// Of a failover group, this is the latest run.
     pub fn find(&self, identity: &Identity) -> Option<(SourceId, &Known)> {
-        let found = self.sources.iter().rfind(|(_, known)| known.identity == *identity);
+        let found = self.sources.iter().rfind(|(_, known)| known.is(identity));
         found.map(|(id, known)| (*id, known))
     }
 }

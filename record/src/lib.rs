@@ -30,6 +30,7 @@
 mod archive;
 mod backed;
 mod entry;
+mod overlap;
 mod playback;
 mod recall;
 mod recorder;

@@ -27,6 +27,8 @@ pub enum Start {
 pub(crate) enum Selection {
     Topics(Pattern),
     Source(Identity),
+    /// One run of a failover group.
+    Run(SourceId),
 }
 
 /// A message whose payload is still in the reader.
@@ -90,6 +92,9 @@ impl Playback {
             (Start::Sequence(first), Selection::Topics(_)) => summary.highest <= first,
             (Start::Sequence(first), Selection::Source(identity)) => {
                 summary.find(identity).is_none_or(|(_, known)| known.next <= first)
+            }
+            (Start::Sequence(first), Selection::Run(id)) => {
+                summary.sources.get(id).is_none_or(|known| known.next <= first)
             }
             _ => time < since,
         };
@@ -171,8 +176,9 @@ impl View {
     fn announce(&mut self, id: SourceId, sequence: u64) -> Option<Option<Source>> {
         let known = self.summary.sources.get(&id)?;
         let is_selected = match &self.selection {
-            Selection::Topics(pattern) => pattern.matches(&known.identity.topic),
-            Selection::Source(identity) => known.identity == *identity,
+            Selection::Topics(pattern) => pattern.matches(&known.topic),
+            Selection::Source(identity) => known.is(identity),
+            Selection::Run(run) => *run == id,
         };
         let first = match self.start {
             Start::Sequence(first) if !self.gone.contains(&id) => first,

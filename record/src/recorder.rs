@@ -9,10 +9,11 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant, SystemTime};
 
-use tickwire_log::{Access, Directory, Log, Reader, Retention, Volume, VolumeFile};
+use tickwire_log::{Access, Directory, Log, Retention, Volume, VolumeFile};
 use tickwire_protocol::{Event, Message, Source};
 
-use crate::entry::{Entries, Entry, Identity, Known, RECORDING, SourceId, Summary};
+use crate::entry::{Entry, Identity, Known, RECORDING, SourceId, Summary};
+use crate::overlap::Overlap;
 use crate::{Error, Result, StoreError};
 
 const BLOCK_LEN: usize = 256 << 10;
@@ -33,10 +34,12 @@ const RETAIN_EVERY: Duration = Duration::from_secs(1);
 /// between two runs of the recorder is recorded as lost.
 #[derive(Debug)]
 pub struct Recorder {
+    volume: Arc<dyn Volume>,
     log: Log,
     retention: Retention,
     summary: Summary,
     live: HashMap<Source, SourceId>,
+    overlaps: HashMap<SourceId, Overlap>,
     /// Saves the look-up while one source keeps sending.
     latest: Option<(Source, SourceId)>,
     block: Vec<u8>,
@@ -63,22 +66,19 @@ impl Recorder {
         if !lock.try_lock().map_err(failed())? {
             return Err(Error::InUse(volume.path().into()));
         }
-        let mut entries =
-            Entries::seek(Reader::open(Arc::clone(&volume), RECORDING)?, |_, _| true)?;
-        let mut summary = Summary::default();
-        while let Some((_, entry)) = entries.next()? {
-            summary.add(&entry);
-        }
+        let (summary, last_time) = Summary::read(&volume)?;
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
         let mut recorder = Self {
+            volume: Arc::clone(&volume),
             log,
             retention,
             summary,
             live: HashMap::new(),
+            overlaps: HashMap::new(),
             latest: None,
             block: Vec::with_capacity(2 * BLOCK_LEN),
             block_time: 0,
-            opened: (Instant::now(), now.max(entries.time)),
+            opened: (Instant::now(), now.max(last_time)),
             syncer: Syncer::start(Log::open(volume, RECORDING)?, retention),
             has_failed: false,
             _sole_recorder: lock,
@@ -93,9 +93,11 @@ impl Recorder {
     pub fn record(&mut self, event: &Event) -> Result<()> {
         let source = self.id_of(event.source());
         match *event {
-            Event::Message(Message { payload, sequence, label, .. }) => {
-                if self.reach(source, sequence) == sequence {
-                    self.push(&Entry::Message { source, sequence, label, payload });
+            Event::Message(ref message) => {
+                if self.reach(source, message.sequence) == message.sequence {
+                    self.push_message(source, message);
+                } else {
+                    self.take_repeat(source, message)?;
                 }
             }
             Event::Lost(ref loss) => _ = self.reach(source, loss.sequences.end),
@@ -109,8 +111,48 @@ impl Recorder {
     /// The messages that the recording will lack between its last of `source` and the first that
     /// comes now.
     pub fn gap_before(&self, source: &Source) -> Option<Range<u64>> {
-        let (_, known) = self.summary.find(&Identity::of(source))?;
+        let (_, known) = self.continued_by(source)?;
         Some(known.next..source.first_sequence).filter(|gap| !gap.is_empty())
+    }
+
+    /// The recorded source that `source` goes on with. After its end, a failover group begins a
+    /// new run, unless it is the same publisher or takes up the very next number.
+    fn continued_by(&self, source: &Source) -> Option<(SourceId, &Known)> {
+        self.summary.find(&Identity::of(source)).filter(|(_, known)| {
+            !known.has_ended()
+                || known.session == source.session
+                || known.next == source.first_sequence
+        })
+    }
+
+    /// Leaves out a message whose number is recorded, unless it shows that a new run has begun.
+    #[cold]
+    fn take_repeat(&mut self, id: SourceId, message: &Message) -> Result<()> {
+        let (&Known { session, next, .. }, source) = (&self.summary.sources[&id], message.source);
+        if session == source.session {
+            return Ok(());
+        }
+        if !self.overlaps.contains_key(&id) {
+            self.flush()?;
+        }
+        let open = || Overlap::open(&self.volume, id, message.sequence);
+        let is_repeat = self.overlaps.entry(id).or_insert_with(open).is_repeat(message);
+        if !is_repeat || message.sequence + 1 == next {
+            self.overlaps.remove(&id);
+        }
+        if !is_repeat {
+            let run = self.summary.next_id;
+            self.enrol(run, source, source.first_sequence);
+            self.reach(run, message.sequence);
+            self.push_message(run, message);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn push_message(&mut self, source: SourceId, message: &Message) {
+        let Message { payload, sequence, label, .. } = *message;
+        self.push(&Entry::Message { source, sequence, label, payload });
     }
 
     /// Records all before `sequence` as lost that is not recorded. Returns the source's next.
@@ -125,7 +167,9 @@ impl Recorder {
 
     fn part(&mut self, source: &Source, entry: &Entry) {
         self.push(entry);
-        self.live.remove(source);
+        if let Some(id) = self.live.remove(source) {
+            self.overlaps.remove(&id);
+        }
         self.latest = None;
     }
 
@@ -140,16 +184,21 @@ impl Recorder {
 
     #[cold]
     fn admit(&mut self, source: &Source) -> SourceId {
-        let identity = Identity::of(source);
-        let id = self.summary.find(&identity).map(|(id, _)| id).unwrap_or_else(|| {
-            let (id, failover_group) = (self.summary.next_id, source.failover_group.clone());
-            let (address, next) = (source.address, source.first_sequence);
-            self.push(&Entry::Source(id, Known { identity, address, failover_group, next }.into()));
-            id
-        });
-        self.live.insert(source.clone(), id);
+        let (id, next) = match self.continued_by(source) {
+            Some((id, known)) => (id, known.next),
+            None => (self.summary.next_id, source.first_sequence),
+        };
+        self.enrol(id, source, next);
         self.reach(id, source.first_sequence);
         id
+    }
+
+    fn enrol(&mut self, id: SourceId, source: &Source, next: u64) {
+        if self.summary.sources.get(&id).is_none_or(Known::has_ended) {
+            self.push(&Entry::Source(id, Known::new(source, next).into()));
+        }
+        self.live.insert(source.clone(), id);
+        self.latest = None;
     }
 
     #[inline]

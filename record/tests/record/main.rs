@@ -20,6 +20,12 @@ fn source(topic: &str, session: u64, first_sequence: u64) -> Source {
     })
 }
 
+/// A failover group on topic `a`, as a subscriber sees it that met this member first.
+fn member(session: u64, first_sequence: u64) -> Source {
+    let plain = SourceInfo::clone(&source("a", session, first_sequence));
+    Source::new(SourceInfo { failover_group: Some("feed".into()), ..plain })
+}
+
 fn payload(sequence: u64) -> Vec<u8> {
     format!("{sequence:0100}").into_bytes()
 }

@@ -8,7 +8,7 @@ use tickwire_protocol::Event;
 use tickwire_record::{Archive, BackedSubscriber, Recorder, Retention};
 use tickwire_rmm::{Publisher, Subscriber, Topic};
 
-use crate::{Story, payload};
+use crate::{Story, member, payload, record};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -93,6 +93,22 @@ fn a_subscriber_that_is_overrun_loses_only_what_the_recorder_lacks_too() {
     scene.publish(4010..9000, true);
     listen(&mut subscriber, &mut story, 8999);
     assert_eq!(story.tell(), "a up at 0, a has 0..4000, a lost 4000..4010, a has 4010..9000");
+}
+
+#[test]
+fn a_subscriber_that_meets_another_member_of_a_group_gets_its_latest_run() {
+    let (mut scene, mut story) = (Scene::new(), Story::default());
+    let earlier = member(1, 0);
+    record(&mut scene.recorder, &earlier, 0..3).unwrap();
+    scene.recorder.record(&Event::SourceEnded(earlier)).unwrap();
+    record(&mut scene.recorder, &member(2, 1), 1..9).unwrap();
+    scene.recorder.flush().unwrap();
+    scene.channel = scene.channel.replace("record-", "group-");
+    let channel = format!("{}&failover-group=feed&first-sequence=6", scene.channel);
+    let mut publisher = Publisher::open(&channel, "a").unwrap();
+    publisher.send(&payload(6)).unwrap();
+    listen(&mut scene.subscribe("from=oldest"), &mut story, 6);
+    assert_eq!(story.tell(), "a up at 1, a has 1..7");
 }
 
 #[test]

@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use tickwire_log::{Access, SimulatedDisk, Volume};
-use tickwire_protocol::{Event, Loss};
+use tickwire_protocol::{Event, Loss, Message};
 use tickwire_record::{Pacer, Playback, Recorder, Retention, Start};
 
-use crate::{Story, record, source};
+use crate::{Story, member, record, source};
 
 const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/recording-1");
 const WHOLE: &str = "a up at 0, a has 0..3, b up at 5, b has 5..8, a lost 3..6, a has 6..8, \
@@ -86,6 +86,41 @@ fn a_recorder_that_restarts_leaves_out_repeats_and_notes_what_it_missed() {
     }
     let story = Story::of(play(&disk, "#", Start::Oldest));
     assert_eq!(story, "a up at 0, a has 0..20, a lost 20..30, a has 30..40");
+}
+
+#[test]
+fn a_failover_group_is_one_source_whichever_member_is_met_until_it_ends() {
+    let disk = SimulatedDisk::default();
+    for (session, sequences) in [(1, 0..10), (2, 5..20), (3, 30..40), (4, 0..45)] {
+        record(&mut recorder(&disk, None), &member(session, sequences.start), sequences).unwrap();
+    }
+    recorder(&disk, None).record(&Event::SourceEnded(member(4, 0))).unwrap();
+    record(&mut recorder(&disk, None), &member(5, 0), 0..3).unwrap();
+    assert_eq!(
+        Story::of(play(&disk, "#", Start::Oldest)),
+        "a up at 0, a has 0..20, a lost 20..30, a has 30..45, a ended, a up at 0, a has 0..3"
+    );
+}
+
+#[test]
+fn a_run_that_began_while_the_recorder_was_away_is_not_taken_for_repeats() {
+    let disk = SimulatedDisk::default();
+    for (session, bodies) in [(1, ["a", "b"]), (2, ["c", "d"]), (3, ["c", "e"])] {
+        let (mut recorder, source) = (recorder(&disk, None), &member(session, 0));
+        for (sequence, payload) in (0..).zip(bodies.map(str::as_bytes)) {
+            let message = Message { payload, sequence, label: None, source };
+            recorder.record(&Event::Message(message)).unwrap();
+        }
+    }
+    let (mut playback, mut played) = (play(&disk, "#", Start::Oldest), Vec::new());
+    while let Some((_, event)) = playback.next_event().unwrap() {
+        match event {
+            Event::Message(message) => played.extend(message.payload),
+            Event::Lost(_) => played.push(b'?'),
+            _ => played.push(b'/'),
+        }
+    }
+    assert_eq!(String::from_utf8(played).unwrap(), "/ab/cd/?e");
 }
 
 #[test]
