@@ -42,6 +42,8 @@ pub(crate) enum Word {
     Damaged = 272,
     /// About how many of its bytes have become useless since the last compaction.
     Garbage = 384,
+    /// About how many messages it holds. Expired and purged ones count until the next survey.
+    Messages = 392,
     /// The next number for a message or a unit of work.
     NextSerial = 512,
 }

@@ -56,7 +56,8 @@ pub(crate) fn queue_number(id: &str) -> Option<u64> {
 pub(crate) struct Draft {
     pub(super) unit: u64,
     pub(super) bytes: Vec<u8>,
-    pub(super) has_puts: bool,
+    pub(super) puts: u64,
+    pub(super) gets: u64,
     /// The bytes of the journal, this record's included, that are of no use once it is written.
     pub(super) garbage: u64,
     removing: Option<(u64, Range<u64>)>,
@@ -68,7 +69,7 @@ impl Draft {
         const KEPT: usize = 1 << 20;
         self.bytes.clear();
         self.bytes.shrink_to(KEPT);
-        (self.unit, self.has_puts, self.garbage, self.removing) = (unit, false, 0, None);
+        (self.unit, self.puts, self.gets, self.garbage, self.removing) = (unit, 0, 0, 0, None);
         Item::Unit(unit).write(&mut self.bytes);
     }
 
@@ -81,7 +82,7 @@ impl Draft {
                 Item::Run { queue, deadline, header }.write(&mut self.bytes);
             }
             Item::Body(message.body).write(&mut self.bytes);
-            self.has_puts = true;
+            self.puts += 1;
         }
     }
 
@@ -89,6 +90,7 @@ impl Draft {
     #[inline]
     pub fn remove(&mut self, queue: u64, message: Record) {
         let Some(serial) = persistent_serial(&message) else { return };
+        self.gets += 1;
         self.garbage += stored_len(&message);
         match &mut self.removing {
             Some((from, serials)) if *from == queue && serials.end == serial => serials.end += 1,
@@ -109,7 +111,7 @@ impl Draft {
     /// False if the unit has nothing persistent in it.
     pub fn finish(&mut self) -> bool {
         self.end_removal();
-        self.has_puts || self.garbage > 0
+        self.puts + self.gets > 0
     }
 }
 

@@ -18,14 +18,18 @@ use item::{Item, JOURNAL};
 use survey::{Survey, Survivors};
 
 use crate::area::{deleted, note};
+use crate::catalog::Catalog;
 use crate::clock;
 use crate::control::{Control, Lock, Word};
 use crate::error::{Error, Reason, Result};
 use crate::manager::Shared;
 
-/// Puts leave this much of the disk free, and an eighth of the journal's size up to the second
-/// figure, since gets have to write too.
-const RESERVE: (u64, u64) = (256 << 10, 1 << 30);
+/// Puts leave this much of the disk free, besides the room for gets and for copies.
+const RESERVE: u64 = 256 << 10;
+/// The record of a get of one message, with its share of the segments' headers.
+const GET_LEN: u64 = 48;
+/// The room for copies is an eighth of the journal's size, up to this.
+const MOST_COPY_ROOM: u64 = 1 << 30;
 /// Copies are written in records of about this many bytes.
 const COPIES_LEN: usize = 1 << 20;
 
@@ -52,6 +56,12 @@ impl Disk {
     }
 }
 
+/// Changes the count of messages, which others may be changing too.
+fn recount(control: &Control, more: u64, fewer: u64) {
+    let change = |count: u64| Some((count + more).saturating_sub(fewer));
+    let _ = control.word(Word::Messages).fetch_update(Relaxed, Relaxed, change);
+}
+
 /// One session's handle on the journal.
 #[derive(Debug)]
 pub(crate) struct Journal {
@@ -69,11 +79,15 @@ impl Journal {
         self.log.end().saturating_sub(self.shared.control.word(Word::JournalStart).load(Relaxed))
     }
 
+    fn messages(&self) -> u64 {
+        self.shared.control.word(Word::Messages).load(Relaxed)
+    }
+
     /// Writes a unit's record. From then on the unit is committed, even if its owner dies: the
     /// seat's words tell a rescuer where to look.
     pub fn write(&mut self, draft: &Draft, control: &Control, seat: u16) -> Result<()> {
-        if draft.has_puts {
-            self.make_room(draft.bytes.len() as u64, control)?;
+        if draft.puts > 0 {
+            self.make_room(draft.bytes.len() as u64 + draft.puts * GET_LEN, control)?;
         }
         self.log.roll_at(self.shared.disk.segment_len)?;
         let announce = |position| {
@@ -85,6 +99,7 @@ impl Journal {
             .append_after(&draft.bytes, announce)
             .inspect_err(|_| control.forget_record(seat))?;
         control.word(Word::Garbage).fetch_add(draft.garbage, Relaxed);
+        recount(control, draft.puts, draft.gets);
         Ok(())
     }
 
@@ -92,8 +107,15 @@ impl Journal {
         Ok(self.log.sync()?)
     }
 
+    /// Syncs what anybody has written.
+    pub fn sync_all(shared: &Arc<Shared>) -> Result<()> {
+        if shared.disk.exists()? { Self::open(shared)?.sync() } else { Ok(()) }
+    }
+
     fn make_room(&mut self, len: u64, control: &Control) -> Result<()> {
-        let needed = |this: &Self| len + RESERVE.0 + RESERVE.1.min(this.size() / 8);
+        let needed = |this: &Self| {
+            len + RESERVE + this.messages() * GET_LEN + MOST_COPY_ROOM.min(this.size() / 8)
+        };
         let mut free = self.shared.disk.free_space()?;
         let is_suspect = control.word(Word::Damaged).load(Relaxed) != 0;
         if is_suspect || free < needed(self) && control.word(Word::Garbage).load(Relaxed) > 0 {
@@ -134,6 +156,14 @@ impl Journal {
         compacted
     }
 
+    /// Surveys the records before `end`, and corrects the count of messages, which was `counted`
+    /// at that point.
+    fn survey<'a>(&self, end: u64, catalog: &'a Catalog, counted: u64) -> Result<Survey<'a>> {
+        let survey = Survey::take(self.shared.disk.reader()?, end, catalog)?;
+        recount(&self.shared.control, survey.messages(), counted);
+        Ok(survey)
+    }
+
     /// This writes nothing. A put that is retried on a full disk asks after every get, and a new
     /// segment each time would use up the room that is kept for gets.
     fn has_room_for_copies(&self) -> Result<bool> {
@@ -141,9 +171,8 @@ impl Journal {
         if self.size() <= room {
             return Ok(true);
         }
-        let catalog = self.shared.store.load()?;
-        let survey = Survey::take(self.shared.disk.reader()?, self.log.end(), &catalog)?;
-        Ok(survey.live_bytes() <= room)
+        let (counted, catalog) = (self.messages(), self.shared.store.load()?);
+        Ok(self.survey(self.log.end(), &catalog, counted)?.live_bytes() <= room)
     }
 
     /// Others go on committing meanwhile.
@@ -154,8 +183,9 @@ impl Journal {
             return Ok(());
         }
         self.log.roll_at(1)?;
+        let counted = self.messages();
         let (start, catalog) = (self.log.segment_start(), self.shared.store.load()?);
-        let mut survey = Survey::take(self.shared.disk.reader()?, start, &catalog)?;
+        let mut survey = self.survey(start, &catalog, counted)?;
         let mut record = Vec::new();
         survey.visit(|Survivors { unit, queue, deadline, header, bodies }| {
             if record.is_empty() {
@@ -215,7 +245,7 @@ impl Journal {
         shared.area.ids()?.iter().try_for_each(|id| shared.area.remove_ring(id, 0))?;
         let (mut journal, catalog) = (Self::open(shared)?, shared.store.load()?);
         journal.sync()?;
-        let mut survey = Survey::take(shared.disk.reader()?, u64::MAX, &catalog)?;
+        let mut survey = journal.survey(u64::MAX, &catalog, journal.messages())?;
         let mut ports = std::collections::HashMap::new();
         survey.visit(|Survivors { queue, deadline, header, bodies, .. }| {
             if !ports.contains_key(&queue.id) {

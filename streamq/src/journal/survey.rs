@@ -89,6 +89,14 @@ impl<'a> Survey<'a> {
         self.findings.runs.iter().map(|run| run.bytes.len() as u64).sum()
     }
 
+    /// How many survivors there are.
+    pub fn messages(&self) -> u64 {
+        let held = |run: &Stored| {
+            run.serials.clone().filter(|&serial| self.findings.holds(run.queue, serial)).count()
+        };
+        self.findings.runs.iter().map(held).sum::<usize>() as u64
+    }
+
     /// Shows the survivors in the order of their commits.
     pub fn visit(&mut self, mut visit: impl FnMut(Survivors) -> Result<()>) -> Result<()> {
         let (mut loaded, mut single) = (None, Vec::new());

@@ -21,7 +21,7 @@ impl Scratch {
     }
 
     /// The same, and goes on with the journal on `disk`, in segments that are soon compacted.
-    fn reboot_on(&mut self, disk: &SimulatedDisk) {
+    pub fn reboot_on(&mut self, disk: &SimulatedDisk) {
         fs::remove_dir_all(self.shared_memory()).unwrap();
         let disk = Arc::new(disk.clone());
         self.manager = QueueManager::open_with_journal(self.directory(), disk, 1500).unwrap();
@@ -162,6 +162,26 @@ fn a_full_disk_refuses_puts_loses_nothing_and_lets_the_queues_drain() {
             assert!(taken.map(text).eq((0..accepted).map(|number| format!("{number:01000}"))));
         }
     }
+}
+
+#[test]
+fn a_disk_that_is_full_of_small_messages_can_be_drained_one_by_one() {
+    let (mut manager, disk) =
+        (Scratch::new("DEF QL(A) DEFPSIST(YES) MAXDEPTH(999999)"), SimulatedDisk::default());
+    disk.set_capacity(800_000);
+    let mut accepted = 0;
+    // The second round finds the disk full only if the count of messages is restored.
+    for _ in 0..2 {
+        manager.reboot_on(&disk);
+        let (mut session, a) = manager.open("A");
+        while session.put_batch(a, &["x"; 100]).is_ok() {
+            accepted += 100;
+        }
+    }
+    assert!((9000..12_000).contains(&accepted), "{accepted}");
+    let (mut session, a) = manager.open("A");
+    assert_eq!(std::iter::from_fn(|| session.take(a, NOW).unwrap()).count(), accepted);
+    session.put_batch(a, &["x"; 5000]).unwrap();
 }
 
 #[test]
