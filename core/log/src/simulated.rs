@@ -23,6 +23,7 @@ struct State {
     capacity: Option<u64>,
     changes_left: Option<u64>,
     syncs: u64,
+    fails_syncs: bool,
 }
 
 #[derive(Debug, Default)]
@@ -76,6 +77,11 @@ impl SimulatedDisk {
     /// Lets `changes` more writes, syncs and the like succeed, and none after them.
     pub fn cut_power_after(&self, changes: u64) {
         self.state().changes_left = Some(changes);
+    }
+
+    /// Makes each sync of a file fail, or work again.
+    pub fn fail_syncs(&self, fails: bool) {
+        self.state().fails_syncs = fails;
     }
 
     /// How often a file was synced.
@@ -177,6 +183,9 @@ impl VolumeFile for Opened {
 
     fn sync(&self) -> io::Result<()> {
         let mut state = self.disk.change()?;
+        if state.fails_syncs {
+            return Err(io::Error::other("the disk fails"));
+        }
         state.syncs += 1;
         let file = &mut state.files[self.inode];
         file.synced.clone_from(&file.bytes);

@@ -2,8 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
+use std::ops::Range;
 
-use tickwire_protocol::LinkEvent;
+use tickwire_protocol::{LinkEvent, Quorum, Settings};
 use tickwire_reactor::{Address, Channel, Error as TransportError};
 use tickwire_record::Republisher;
 use tickwire_rum::Connection;
@@ -28,6 +29,29 @@ pub(super) struct Outbound {
 struct Link {
     requests: tickwire_rum::Queue,
     connection: Connection,
+}
+
+/// A channel that a transmission queue's messages are published on.
+struct Outlet {
+    republisher: Republisher,
+    settings: Settings,
+    topics: HashSet<String>,
+}
+
+impl Outlet {
+    /// Opens the batch's new topics, and gives those who are listening their time to join.
+    fn announce(&mut self, batch: &[Parcel]) {
+        let known = self.topics.len();
+        for Parcel { destination, .. } in batch {
+            // A failure is reported when that message's turn comes.
+            if !self.topics.contains(destination) && self.republisher.topic(destination).is_ok() {
+                self.topics.insert(destination.clone());
+            }
+        }
+        if self.topics.len() > known {
+            std::thread::sleep(self.settings.join_time);
+        }
+    }
 }
 
 /// `channel` with an option, unless it has that already.
@@ -80,12 +104,14 @@ impl Outbound {
         let mut session = self.context.manager.session()?;
         let queue = session.open_existing(&self.queue.name)?;
         let channel = self.queue.text(&CONNAME).trim().to_owned();
-        if !matches!(channel.parse::<Channel>()?.address, Address::Unicast(_)) {
+        let Channel { address, settings, .. } = channel.parse()?;
+        if !matches!(address, Address::Unicast(_)) {
             self.settle_doubts(&mut session, queue, &HashSet::new())?;
-            let mut publisher = Republisher::new(&channel)?;
+            let republisher = Republisher::new(&channel)?;
+            let mut outlet = Outlet { republisher, settings, topics: HashSet::new() };
             self.tell(format_args!("publishing on {channel}"));
             return self
-                .forward(&mut session, queue, |this, batch| this.publish(&mut publisher, &batch));
+                .forward(&mut session, queue, |this, batch| this.publish(&mut outlet, &batch));
         }
         let mut link = self.dial(channel)?;
         let Reply::Receipt(delivered) = self.ask(&mut link, &self.hello)? else {
@@ -194,26 +220,71 @@ impl Outbound {
         }
     }
 
-    /// Returns once every subscriber that sets the pace has what was sent.
-    fn publish(&mut self, republisher: &mut Republisher, batch: &[Parcel]) -> Result<usize> {
-        let (mut ends, mut count) = (HashMap::new(), 0);
-        for Parcel { destination, body, .. } in batch {
-            let topic = republisher.topic(destination).map_err(Error::from);
-            match topic.and_then(|(to, topic)| self.persist(|| to.send_to(topic, body, TICK))) {
-                Ok(sequence) => _ = ends.insert(destination, sequence + 1),
+    /// Returns how many from the front a subscriber has confirmed. With `reliable=off` nobody
+    /// confirms, so it is how many were sent.
+    fn publish(&mut self, outlet: &mut Outlet, batch: &[Parcel]) -> Result<usize> {
+        outlet.announce(batch);
+        let (mut runs, mut sequences) = (HashMap::<&str, Range<u64>>::new(), Vec::new());
+        for parcel @ Parcel { destination, .. } in batch {
+            let needs_audience = outlet.settings.reliable && !runs.contains_key(&**destination);
+            match self.offer(outlet, parcel, needs_audience) {
+                Ok(Some(sequence)) => {
+                    runs.entry(destination).or_insert(sequence..sequence).end = sequence + 1;
+                    sequences.push(sequence);
+                }
                 // What went before must leave the queue, or each attempt would send it again.
-                Err(_) if count > 0 => break,
+                _ if !sequences.is_empty() => break,
+                Ok(None) => {
+                    self.tell(format_args!("messages wait for a subscriber of {destination}"));
+                    std::thread::sleep(TICK);
+                    break;
+                }
                 Err(why) => return Err(why),
             }
-            count += 1;
         }
-        for (name, end) in ends {
-            let (publisher, topic) = republisher.topic(name)?;
-            while publisher.subscribers(topic).iter().any(|it| it.paces && it.received < end) {
-                self.check_going_on()?;
-                std::thread::sleep(TICK / 100);
+        if outlet.settings.reliable {
+            for (name, run) in &mut runs {
+                *run = self.await_confirmation(outlet, name, run.clone())?;
             }
         }
-        Ok(count)
+        let is_confirmed =
+            |(parcel, sequence): &(&Parcel, u64)| runs[&*parcel.destination].contains(sequence);
+        Ok(batch.iter().zip(sequences).take_while(is_confirmed).count())
+    }
+
+    /// Sends a message, unless it `needs_audience` and its topic has no subscriber.
+    fn offer(
+        &self,
+        outlet: &mut Outlet,
+        parcel: &Parcel,
+        needs_audience: bool,
+    ) -> Result<Option<u64>> {
+        let (publisher, topic) = outlet.republisher.topic(&parcel.destination)?;
+        if needs_audience && publisher.subscribers(topic).is_empty() {
+            return Ok(None);
+        }
+        self.persist(|| publisher.send_to(topic, &parcel.body, TICK)).map(Some)
+    }
+
+    /// Waits until one subscriber has `sent`, or none is left who could, and for all that set the
+    /// pace. Returns what is confirmed.
+    fn await_confirmation(
+        &self,
+        outlet: &mut Outlet,
+        name: &str,
+        sent: Range<u64>,
+    ) -> Result<Range<u64>> {
+        const ANY: Quorum = Quorum::AtLeast(1);
+        let (publisher, topic) = outlet.republisher.topic(name)?;
+        loop {
+            let is_confirmed =
+                publisher.wait_until_confirmed(topic, sent.clone(), ANY, TICK).is_ok();
+            let subscribers = publisher.subscribers(topic);
+            if !subscribers.iter().any(|it| it.received < sent.end && (it.paces || !is_confirmed)) {
+                return Ok(if is_confirmed { sent } else { publisher.confirmed(topic, ANY) });
+            }
+            self.check_going_on()?;
+            std::thread::sleep(TICK / 100);
+        }
     }
 }

@@ -7,6 +7,7 @@ use tickwire_ring::queue::{Place, Status};
 
 use super::{MAIN, Queue, Session};
 use crate::error::Result;
+use crate::journal::Journal;
 use crate::message::{MessageRef, Ticket};
 
 impl Session {
@@ -34,7 +35,10 @@ impl Session {
         }
         let port = &mut unit.session.enter(MAIN, lane).ports[MAIN];
         let has_all = delivered.into_iter().all(|place| port.claim_at(place).is_some());
-        unit.commit().map(|()| has_all)
+        unit.commit()?;
+        // The next batch replaces the receipt, so an earlier removal whose sync failed must be on
+        // the disk by then.
+        Journal::sync_all(&self.shared).map(|()| has_all)
     }
 
     /// Whether a unit of work, perhaps a dead one's, is still open on the queue of that name.

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use tickwire_log::SimulatedDisk;
 use tickwire_protocol::Event;
 use tickwire_streamq::{Listen, Property, Server};
 
@@ -69,6 +70,22 @@ fn a_batch_whose_sender_died_before_it_heard_the_answer_is_not_repeated() {
 }
 
 #[test]
+fn no_batch_follows_one_whose_removal_is_not_on_the_disk() {
+    let ((mut near, far, _far_server), disk) = (pair("DEF QL(IN)"), SimulatedDisk::default());
+    near.run("ALTER QR(FAR) DEFPSIST(YES)");
+    near.reboot_on(&disk);
+    put(&near, "FAR", &["1", "2"]);
+    disk.fail_syncs(true);
+    let server = serve(&near);
+    hear(&server, "may not outlast a power cut");
+    hear(&server, "the disk fails");
+    assert_eq!(far.bodies("IN"), ["1"]);
+    disk.fail_syncs(false);
+    eventually(|| near.depth("QM2").unwrap() == 0);
+    assert_eq!(far.bodies("IN"), ["1", "2"]);
+}
+
+#[test]
 fn a_full_queue_makes_messages_wait_in_order() {
     let (near, far, _far_server) =
         pair("DEF QL(IN) MAXDEPTH(2); DEF QL(DEAD); ALTER QMGR DEADQ(DEAD)");
@@ -118,6 +135,27 @@ fn a_streamed_copy_is_published_to_subscribers() {
         );
     }
     eventually(|| manager.depths(["ORDERS", "OUT"]) == [1, 0]);
+}
+
+#[test]
+fn messages_for_a_topic_wait_until_a_subscriber_has_confirmed_them() {
+    let channel = format!("shm://streamq-{:x}", fastrand::u64(..));
+    let manager = Scratch::new(&format!(
+        "DEF QL(OUT) USAGE(XMITQ) CONNAME('{channel}'); DEF QR(NEWS) RNAME(NEWS) RQMNAME(OUT)"
+    ));
+    put(&manager, "NEWS", &["1", "2", "3"]);
+    let server = serve(&manager);
+    hear(&server, "wait for a subscriber of NEWS");
+    eventually(|| manager.bodies("OUT") == ["1", "2", "3"]);
+    let (mut subscriber, mut heard) =
+        (tickwire_rmm::Subscriber::open(&channel, "NEWS").unwrap(), Vec::<u8>::new());
+    eventually(|| {
+        if let Some(Event::Message(message)) = subscriber.recv_timeout(NOW) {
+            heard.extend(message.payload);
+        }
+        heard.len() >= 3 && manager.depth("OUT").unwrap() == 0
+    });
+    assert_eq!(heard, b"123");
 }
 
 #[test]
