@@ -85,7 +85,10 @@ impl Play {
         while self.output.count != Some(totals.messages.messages) && sink.is_open() {
             let Some((time, event)) = playback.next_event()? else {
                 for source in playback.sources() {
-                    say(format_args!("the recording stops before the end of {source}"));
+                    totals.vanished += 1;
+                    say(format_args!(
+                        "the recording stops before the end of {source}; its tail is unknown"
+                    ));
                 }
                 break;
             };

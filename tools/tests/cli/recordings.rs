@@ -59,6 +59,23 @@ fn a_slowed_replay_takes_its_time_and_damage_is_a_failure() {
 }
 
 #[test]
+fn a_recording_that_stops_before_its_source_is_not_whole() {
+    require_hosts!();
+    let (network, tape) = (Network::pair().unwrap(), tempfile::tempdir().unwrap());
+    let record = format!("record # --via {GROUP} --to {}", tape.path().display());
+    let recorder = Run::start(&network[1], &record);
+    let mut publisher =
+        Run::start(&network[0], &format!("pub a --via {GROUP}&history=0 --wait-for 1"));
+    // This is more than a pipe and a publisher hold, so some of it has reached the recorder.
+    publisher.feed(&numbered_lines(180_000));
+    recorder.signal(Signal::INT);
+    recorder.finish();
+    publisher.finish();
+    let play = format!("play {}", tape.path().display());
+    Run::start(&network[0], &play).finish().expect(3, "its tail is unknown");
+}
+
+#[test]
 fn a_late_subscriber_gets_everything_with_the_recorders_help() {
     require_hosts!();
     let (network, tape) = (Network::bridged(3).unwrap(), tempfile::tempdir().unwrap());
