@@ -49,6 +49,8 @@ pub(crate) struct Transmitter {
     /// A connected socket skips the route look-up.
     connected: Option<SocketAddr>,
     is_offload_broken: bool,
+    /// Whether a lone datagram has left since the last flush.
+    has_sent_first: bool,
     pub report: SendReport,
 }
 
@@ -88,6 +90,14 @@ impl Transmitter {
                 result => return self.settle(result.map(|_| count), count),
             }
         }
+        // The first of a turn is usually the only one, and should not wait for the turn to end.
+        let is_lone = run.len() <= frame_size && self.gathered.is_empty();
+        if is_lone && !mem::replace(&mut self.has_sent_first, true) {
+            let result = retry(|| send_one(courier.socket(), self.name(to).as_ref(), run));
+            if self.settle(result, 1) == 1 {
+                return 1;
+            }
+        }
         run.chunks(frame_size).take_while(|datagram| self.gather(courier, to, datagram)).count()
     }
 
@@ -114,6 +124,7 @@ impl Transmitter {
             }
         }
         self.bytes.clear();
+        self.has_sent_first = false;
         true
     }
 
@@ -136,10 +147,8 @@ impl Transmitter {
 
     #[inline]
     fn send_gathered(&self, courier: &impl Courier) -> io::Result<usize> {
-        let socket = courier.socket();
         match &self.gathered[..] {
-            [(Some(to), bytes)] => socket.send_to(&self.bytes[bytes.clone()], to).map(|_| 1),
-            [(None, bytes)] => socket.send(&self.bytes[bytes.clone()]).map(|_| 1),
+            [(to, bytes)] => send_one(courier.socket(), to.as_ref(), &self.bytes[bytes.clone()]),
             _ => self.send_batch(courier),
         }
     }
@@ -156,6 +165,11 @@ impl Transmitter {
         // SAFETY: these headers point at addresses and bytes that outlive the call.
         unsafe { courier.send_messages(&mut headers[..self.gathered.len()]) }
     }
+}
+
+#[inline]
+fn send_one(socket: &Socket, to: Option<&SockAddr>, datagram: &[u8]) -> io::Result<usize> {
+    to.map_or_else(|| socket.send(datagram), |to| socket.send_to(datagram, to)).map(|_| 1)
 }
 
 fn send_segmented(

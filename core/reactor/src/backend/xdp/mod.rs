@@ -95,6 +95,10 @@ impl XdpPort {
         let exit = device.exit();
         let put = |datagram: &&[u8]| exit.send(|packet| headers.write(datagram, packet));
         let taken = run.chunks(frame_size).take_while(put).count();
+        if self.unflushed == 0 {
+            // The first of a turn should not wait for the turn to end, which meets any error again.
+            let _ = exit.flush();
+        }
         // A full ring needs a flush too, even if another port filled it.
         self.unflushed += taken.max(1) as u64;
         Some(taken)
