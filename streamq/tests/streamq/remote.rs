@@ -146,7 +146,7 @@ fn messages_for_a_topic_wait_until_a_subscriber_has_confirmed_them() {
     put(&manager, "NEWS", &["1", "2", "3"]);
     let server = serve(&manager);
     hear(&server, "wait for a subscriber of NEWS");
-    eventually(|| manager.bodies("OUT") == ["1", "2", "3"]);
+    assert_eq!(manager.depth("OUT").unwrap(), 3);
     let (mut subscriber, mut heard) =
         (tickwire_rmm::Subscriber::open(&channel, "NEWS").unwrap(), Vec::<u8>::new());
     eventually(|| {
