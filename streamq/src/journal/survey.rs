@@ -64,7 +64,9 @@ impl<'a> Survey<'a> {
         let numbered = |queue: &'a Object| Some((queue_number(&queue.id)?, queue));
         let queues = HashMap::from_iter(catalog.all(Space::Queue).filter_map(numbered));
         findings.removed.values_mut().for_each(|ranges| ranges.sort_by_key(|range| range.start));
-        let (mut runs, now) = (std::mem::take(&mut findings.runs), clock::coarse_millis());
+        // The coarse clock lags, and would bring back a message that has just been dropped.
+        let now = clock::nanos() / clock::NANOS_PER_MILLI;
+        let mut runs = std::mem::take(&mut findings.runs);
         runs.retain(|run| {
             run.deadline > now
                 && queues.contains_key(&run.queue)
